@@ -1,0 +1,32 @@
+"""The error that the command line prints without a traceback, and help in wording it."""
+
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something that the user gave is wrong or missing. The message says what, and what to do."""
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def known(what: str, name: object, names: Collection[str]) -> str:
+    """The one of `names` that is meant, in any letter case and with any of `-`, `_` or a space.
+
+    Anything else is refused, with the nearest name if one is near and with all of them if none is.
+    """
+    spellings = {_plain(each): each for each in names}
+    typed = _plain(str(name))
+    if typed in spellings:
+        return spellings[typed]
+    near = get_close_matches(typed, spellings, n=1) or [s for s in spellings if typed and s.startswith(typed)]
+    offer = f"Did you mean '{spellings[near[0]]}'?" if near else f"Choose from: {', '.join(names)}."
+    raise InputError(f"Unknown {what} {name!r}. {offer}")
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """A list short enough for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

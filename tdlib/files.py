@@ -1,0 +1,63 @@
+"""Writing files so that a kill never leaves half of one, and a spreadsheet never runs one."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tdlib.errors import InputError
+
+_TEXT_COLUMNS = ["class", "dataset", "domain", "group", "image", "method", "region", "run", "variant"]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. It takes the place of `path` once it is whole and on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{path.name}")
+    yield partial
+    with partial.open("rb+") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=1) + "\n")
+
+
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        newer = content["format"] > newest_format
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read {path}: {error!r}.") from None
+    if newer:
+        raise InputError(f"{path} has format {content['format']}, which needs a newer tdlib.")
+    return content
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write a CSV file. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    quoted = {
+        column: table[column].astype(str).str.replace(r"^(?=[=+\-@\t\r'])", "'", regex=True)
+        for column in table.columns.intersection(_TEXT_COLUMNS)
+    }
+    write_text(path, table.assign(**quoted).to_csv(index=False, lineterminator="\n"))
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Read what `write_table` wrote. `NA` and `007` stay text."""
+    converters = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
+    try:
+        return pd.read_csv(path, converters=converters, float_precision="round_trip")
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from None
