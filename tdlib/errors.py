@@ -22,7 +22,7 @@ def known(what: str, name: object, names: Collection[str]) -> str:
     if typed in spellings:
         return spellings[typed]
     near = get_close_matches(typed, spellings, n=1) or [s for s in spellings if typed and s.startswith(typed)]
-    offer = f"Did you mean '{spellings[near[0]]}'?" if near else f"Choose from: {', '.join(names)}."
+    offer = f"Did you mean '{spellings[near[0]]}'?" if near else f"Choose from: {some(list(names), 20)}."
     raise InputError(f"Unknown {what} {name!r}. {offer}")
 
 

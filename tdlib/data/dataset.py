@@ -94,6 +94,11 @@ class Dataset:
     def scored_splits(self) -> list[str]:
         return [split for split in SCORED_SPLITS if len(self.rows(split))]
 
+    @cached_property
+    def metrics(self) -> list[str]:
+        regions = ["worst_region_accuracy"] if "region" in self.table else []
+        return ["accuracy", "macro_f1", *regions]
+
     @property
     def empty_label(self) -> int:
         """The label of frames with no animal; -1, that of backgrounds, if no class is called `empty`."""
@@ -101,6 +106,12 @@ class Dataset:
 
     def rows(self, split: str) -> NDArray[np.intp]:
         return np.flatnonzero(self.table.split == split)
+
+    def examples(self, count: int) -> NDArray[np.intp]:
+        """Training rows to show: always the same ones, the classes by turns, and no empty frame."""
+        train = self.table.loc[np.random.default_rng(0).permutation(self.rows("train"))]
+        turn = train.groupby("label").cumcount() + len(train) * (train.label == self.empty_label)
+        return np.resize(turn.sort_values(kind="stable").index[:count], count)
 
     def boxes(self, row: int) -> list[Box]:
         """The row's boxes, if the detector is confident of one of them."""

@@ -1,0 +1,22 @@
+"""Augmentations for whole batches of uint8 images, on any device, with a draw for each image."""
+
+from tdlib.augment.base import Flip
+from tdlib.augment.copy_paste import CopyPaste
+from tdlib.augment.cutout import Cutout
+from tdlib.augment.foreground_only import ForegroundOnly
+from tdlib.augment.lisa import Lisa
+from tdlib.augment.mixing import CutMix, MixUp
+from tdlib.augment.randaugment import RandAugment
+from tdlib.augment.stain_jitter import StainJitter
+
+__all__ = [
+    "CopyPaste",
+    "CutMix",
+    "Cutout",
+    "Flip",
+    "ForegroundOnly",
+    "Lisa",
+    "MixUp",
+    "RandAugment",
+    "StainJitter",
+]

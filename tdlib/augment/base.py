@@ -1,0 +1,93 @@
+"""What all augmentations share: the gate `p`, the optional flip, and where the randomness comes from."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+Rows = NDArray[np.intp]
+_CACHE_PIXELS = 2**17
+
+
+def send(array: NDArray, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for it. Floats become float32."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def blend(images: Tensor, others: Tensor, weight: Tensor) -> Tensor:
+    """`weight` of `images` and the rest of `others`, rounded to uint8."""
+    return others.float().lerp_(images.float(), weight).round_().to(torch.uint8)
+
+
+def each_piece(images: Tensor, chosen: Rows, new: Callable[[Tensor, slice], Tensor]) -> None:
+    """Replace the chosen images with `new(those images, their slice of chosen)`.
+
+    A GPU takes them all at once. A CPU takes a few at a time, so that their floats stay in its cache.
+    """
+    size = max(1, _CACHE_PIXELS // images[0, 0].numel()) if images.is_cpu else len(images)
+    for start in range(0, len(chosen), size):
+        at = slice(start, start + size)
+        places = send(chosen[at], images.device)
+        images[places] = new(images.index_select(0, places), at)
+
+
+def as_batch(images: Tensor) -> Tensor:
+    if not (isinstance(images, Tensor) and images.dtype == torch.uint8):
+        found = images.dtype if isinstance(images, Tensor) else type(images).__name__
+        raise TypeError(f"Expected a uint8 tensor, got {found}. Augment before scaling or normalising.")
+    if images.ndim < 3 or images.shape[-3] != 3:
+        raise ValueError(f"Expected the shape (…, 3, H, W), got {tuple(images.shape)}.")
+    return images.reshape(-1, *images.shape[-3:])
+
+
+def stream(rng: Generator | None) -> Generator:
+    """Without a generator, follow `torch.manual_seed`, which a DataLoader sets for each of its workers."""
+    return rng or np.random.default_rng(int(torch.randint(2**62, ())))
+
+
+class Augmentation:
+    """Changes each image with probability `p`. All draws are made on the CPU, so they match on any device."""
+
+    flips = False
+    """Whether half of the chosen images are then mirrored, as in the authors' code."""
+    needs_rows = False
+
+    def __init__(self, p: float = 1.0) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"p is a probability, so it lies from 0 to 1, not {p}.")
+        self.p = p
+
+    def __call__(self, images: Tensor, rows: ArrayLike | None = None, rng: Generator | None = None) -> Tensor:
+        """Augment a uint8 tensor of shape (…, 3, H, W). `rows` are the images' rows in their dataset."""
+        batch, rng = as_batch(images), stream(rng)
+        if self.needs_rows and (rows is None or np.size(rows) != len(batch)):
+            raise ValueError(f"{type(self).__name__} needs `rows`: each image's row in the dataset.")
+        rows = np.arange(len(batch)) if rows is None else np.asarray(rows).reshape(-1)
+        gate, mirror = rng.random((2, len(batch)))
+        chosen = np.flatnonzero(gate < self.p)
+        result = batch.clone()
+        if len(chosen) and batch.numel():
+            self.change(result, chosen, rows, rng)
+        if self.flips:
+            flipped = send(chosen[mirror[chosen] < 0.5], batch.device)
+            result.index_copy_(0, flipped, result.index_select(0, flipped).flip(-1))
+        return result.view(images.shape)
+
+    def with_targets(
+        self, images: Tensor, targets: Tensor, rows: Rows, rng: Generator
+    ) -> tuple[Tensor, Tensor]:
+        """What the training loop calls. `targets` has a probability for each class."""
+        return self(images, rows, rng), targets
+
+    def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
+        """Change the images at the places `chosen`, in place."""
+
+
+class Flip(Augmentation):
+    """The authors' flip alone: an image is mirrored with probability `p` / 2."""
+
+    flips = True

@@ -1,0 +1,27 @@
+"""The ablation that keeps the animal and nothing else."""
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from tdlib.augment.base import Augmentation, Rows, each_piece, send
+from tdlib.data.dataset import Dataset
+
+
+def black_out(images: Tensor, foregrounds: Tensor) -> Tensor:
+    """Black wherever the foreground is 0. A frame with no detection is black all over."""
+    return images.float().mul_(foregrounds.float().div_(255)).round_().to(torch.uint8)
+
+
+class ForegroundOnly(Augmentation):
+    """Blacks out every background. It is applied in evaluation too."""
+
+    needs_rows = True
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__()
+        self.dataset = dataset
+
+    def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
+        foregrounds = send(self.dataset.foregrounds(rows[chosen]), images.device)
+        each_piece(images, chosen, lambda some, at: black_out(some, foregrounds[at]))

@@ -1,0 +1,99 @@
+"""RandAugment as Gao et al. use it: Pillow's operations, each with a uniform magnitude for each image."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import pad
+from torchvision.transforms.v2 import functional as primitives
+
+from tdlib.augment.base import Augmentation, Rows, blend, each_piece, send
+
+
+def _each(amounts: NDArray, images: Tensor) -> Tensor:
+    return send(amounts, images.device)[:, None, None, None]
+
+
+def _grey(images: Tensor) -> Tensor:
+    red, green, blue = images.float().split(1, dim=1)
+    return red.mul_(0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114).round_()
+
+
+def _smooth(images: Tensor) -> Tensor:
+    """The 3×3 mean with five times the weight at the centre. The border stays."""
+    pixels = images.float()
+    across = (pixels[..., :-2] + pixels[..., 1:-1]).add_(pixels[..., 2:])
+    total = (across[..., :-2, :] + across[..., 1:-1, :]).add_(across[..., 2:, :])
+    pixels[..., 1:-1, 1:-1].mul_(4).add_(total).div_(13)
+    return pixels
+
+
+def _enhance(dull: Callable[[Tensor], Tensor], images: Tensor, factor: NDArray) -> Tensor:
+    """A blend with a dull version of the image: black, grey, flat or blurred."""
+    return blend(images, dull(images).expand(images.shape).contiguous(), _each(factor, images))
+
+
+def _solarize(images: Tensor, threshold: NDArray) -> Tensor:
+    at_least = (images >= _each(threshold.clip(0, 255).astype(np.uint8), images)).view(torch.uint8)
+    return images ^ (at_least * 255)
+
+
+def _warp(matrix: Callable[..., list], images: Tensor, amounts: NDArray) -> Tensor:
+    """Each pixel takes the nearest to where an affine matrix sends it, or black from outside the image."""
+    count, _, height, width = images.shape
+    matrices = send(np.array([matrix(amount, width, height) for amount in amounts]), images.device)
+    x = torch.arange(width, device=images.device) + 0.5
+    y = torch.arange(height, device=images.device)[:, None] + 0.5
+    a, b, c, d, e, f = matrices.view(count, 6, 1, 1).unbind(1)
+    column = (a * x + (b * y + c)).floor_().clamp_(-1, width).add_(1)
+    row = (d * x + (e * y + f)).floor_().clamp_(-1, height).add_(1)
+    source = row.long().mul_(width + 2).add_(column.long()).view(count, 1, -1).expand(-1, 3, -1)
+    return pad(images, (1, 1, 1, 1)).flatten(2).gather(2, source).view(images.shape)
+
+
+def _turn(degrees: float, width: int, height: int) -> list:
+    cos, sin, x, y = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), width / 2, height / 2
+    return [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y]
+
+
+OPERATIONS: dict[str, tuple[Callable[[Tensor, NDArray], Tensor], float, float]] = {
+    # Each has the range of its magnitude.
+    "autocontrast": (lambda images, _: primitives.autocontrast(images), 0, 0),
+    "equalize": (lambda images, _: primitives.equalize(images), 0, 0),
+    "brightness": (partial(_enhance, torch.zeros_like), 0.05, 0.95),
+    "colour": (partial(_enhance, _grey), 0.05, 0.95),
+    "contrast": (partial(_enhance, lambda x: _grey(x).mean((2, 3), keepdim=True).round_()), 0.05, 0.95),
+    "sharpness": (partial(_enhance, _smooth), 0.05, 0.95),
+    "posterize": (lambda x, bits: x & _each((256 - 2 ** (8 - bits.astype(int))).astype(np.uint8), x), 4, 8),
+    "solarize": (_solarize, 0, 256),
+    "rotate": (partial(_warp, _turn), -30, 30),
+    "shear_x": (partial(_warp, lambda by, w, h: [1, by, 0, 0, 1, 0]), -0.3, 0.3),
+    "shear_y": (partial(_warp, lambda by, w, h: [1, 0, 0, by, 1, 0]), -0.3, 0.3),
+    "translate_x": (partial(_warp, lambda by, w, h: [1, 0, by * w, 0, 1, 0]), -0.3, 0.3),
+    "translate_y": (partial(_warp, lambda by, w, h: [1, 0, 0, 0, 1, by * h]), -0.3, 0.3),
+}
+
+
+class RandAugment(Augmentation):
+    """Applies `k` operations to each image, drawn with replacement."""
+
+    flips = True
+
+    def __init__(self, k: int = 2, p: float = 1.0) -> None:
+        super().__init__(p)
+        self.k = k
+
+    def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
+        for drawn in rng.choice(list(OPERATIONS), (self.k, len(chosen))):
+            for name in np.unique(drawn):
+                _apply(name, images, chosen[drawn == name], rng)
+
+
+def _apply(name: str, images: Tensor, chosen: Rows, rng: Generator) -> None:
+    operation, low, high = OPERATIONS[name]
+    amounts = rng.uniform(low, high, len(chosen))
+    each_piece(images, chosen, lambda some, at: operation(some, amounts[at]))

@@ -1,0 +1,39 @@
+"""Stain colour jitter: Algorithm 2 of Gao et al., after Tellez et al."""
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+
+from tdlib.augment.base import Augmentation, Rows, each_piece, send
+
+STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+"""M: the optical density of haematoxylin, eosin and DAB (rows) in red, green and blue (columns)."""
+EPSILON = 1e-6
+
+
+def jitter_stains(images: Tensor, alpha: NDArray, beta: NDArray) -> Tensor:
+    """Scale each image's stains by `alpha` and shift them by `beta`, both of shape (N, 3).
+
+    Unmixing, jittering and mixing again are together one affine map of a pixel's logarithm.
+    """
+    linear = send(np.linalg.inv(STAINS) @ (alpha[:, :, None] * STAINS), images.device)
+    shift = send(-beta @ STAINS, images.device)
+    logarithm = images.flatten(2).float().add_(EPSILON).log_()  # Of values from 0 to 255, not from 0 to 1.
+    pixels = torch.baddbmm(shift[:, :, None], linear.mT, logarithm).exp_().sub_(EPSILON)
+    return pixels.clamp_(0, 255).round_().to(torch.uint8).view(images.shape)
+
+
+class StainJitter(Augmentation):
+    """Draws α from U(1 − σ, 1 + σ) and β from U(−σ, σ), for each image and each stain."""
+
+    def __init__(self, sigma: float, p: float = 1.0) -> None:
+        super().__init__(p)
+        if not 0 <= sigma <= 1:
+            raise ValueError(f"sigma lies from 0 to 1, not {sigma}.")
+        self.sigma = sigma
+
+    def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
+        scale, shift = rng.uniform(-self.sigma, self.sigma, (2, len(chosen), 3))
+        each_piece(images, chosen, lambda some, at: jitter_stains(some, 1 + scale[at], shift[at]))

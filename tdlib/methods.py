@@ -1,0 +1,229 @@
+"""The table of methods. The command line, the studies, the report and the tests all read it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+
+class Uniform(NamedTuple):
+    low: float
+    high: float
+
+
+class PowerOfTen(Uniform):
+    """Ten to the power of a uniform draw."""
+
+
+Space = Mapping[str, Uniform | list]
+"""Settings to search, each with a range or a list of choices."""
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    notebook: str
+    family: Literal["baseline", "standard", "targeted", "ablation", "invariance", "domain", "beyond"]
+    kinds: tuple[str, ...] = ("cameras", "pathology", "land")
+    """The kinds of dataset that it suits."""
+    augmentation: str | None = None
+    """A class in `tdlib.augment`, as `module:Class`. Its arguments come from the settings of the same names."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments for the augmentation."""
+    at_evaluation: bool = False
+    """Whether the augmentation is applied when scoring too."""
+    objective: str = "erm:Erm"
+    """A class in `tdlib.train.objectives`."""
+    sampler: str = "shuffled"
+    """A function in `tdlib.train.samplers`."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Its own settings, with their defaults. A default may be a mapping from the kind of dataset."""
+    search: Mapping[str, Space] = field(default_factory=dict)
+    """What `tdlib tune` draws, for each kind of dataset: Tables 2 and 3 of Gao et al."""
+    needs: tuple[Literal["domains", "foregrounds", "backgrounds"], ...] = ()
+
+    def defaults(self, kind: str) -> dict[str, Any]:
+        return {
+            name: value[kind] if isinstance(value, dict) else value for name, value in self.parameters.items()
+        }
+
+
+def _by_kind(cameras: Any, pathology: Any, land: Any) -> dict[str, Any]:
+    return {"cameras": cameras, "pathology": pathology, "land": land}
+
+
+# The one published p on camera traps is Copy-Paste's. The other augmentations share it until they are tuned.
+_P = {"p": _by_kind(0.5682688, 1.0, 1.0)}
+_DOMAINS = {"domains_per_batch": _by_kind(2, 2, 8)}
+_RATE: Space = {"lr": PowerOfTen(-5, -2)}
+_RATE_AND_P: Space = {**_RATE, "p": Uniform(0.5, 0.9)}
+_ADVERSARY = {
+    **_DOMAINS,
+    "penalty": _by_kind(0.5454949, 0.0126675, 0.5454949),
+    "discriminator_lr": _by_kind(9.3644808e-5, 0.0019750, 9.3644808e-5),
+}
+_ADVERSARY_SEARCH: dict[str, Space] = {
+    # lr is the featurizer's rate, a tenth of the classifier's that Table 2 gives.
+    "cameras": {
+        "lr": PowerOfTen(-6.5, -5),
+        "discriminator_lr": PowerOfTen(-5.5, -4),
+        "penalty": PowerOfTen(-0.3, 1),
+    },
+    "pathology": {"discriminator_lr": PowerOfTen(-4, -2), "penalty": PowerOfTen(-1, 0)},
+}
+
+METHODS = {
+    "erm": Method("ERM", "10_erm", "baseline", search={"cameras": _RATE}),
+    "flip": Method(
+        "Flip",
+        "11_flip",
+        "standard",
+        augmentation="base:Flip",
+        parameters=_P,
+        search={"cameras": _RATE_AND_P},
+    ),
+    "copy_paste_same_y": Method(
+        "Copy-Paste (Same Y)",
+        "20_copy_paste_same_y",
+        "targeted",
+        ("cameras",),
+        augmentation="copy_paste:CopyPaste",
+        arguments={"same_y": True},
+        parameters=_P,
+        search={"cameras": _RATE_AND_P},
+        needs=("foregrounds", "backgrounds"),
+    ),
+    "copy_paste_all": Method(
+        "Copy-Paste (All Backgrounds)",
+        "21_copy_paste_all",
+        "ablation",
+        ("cameras",),
+        augmentation="copy_paste:CopyPaste",
+        arguments={"same_y": False},
+        parameters=_P,
+        search={"cameras": _RATE_AND_P},
+        needs=("foregrounds", "backgrounds"),
+    ),
+    "foreground_only": Method(
+        "Foreground Only",
+        "22_foreground_only",
+        "ablation",
+        ("cameras",),
+        augmentation="foreground_only:ForegroundOnly",
+        at_evaluation=True,
+        search={"cameras": _RATE},
+        needs=("foregrounds",),
+    ),
+    "stain_jitter": Method(
+        "Stain jitter",
+        "30_stain_jitter",
+        "targeted",
+        ("pathology",),
+        augmentation="stain_jitter:StainJitter",
+        parameters={**_P, "sigma": 0.1},
+        search={"pathology": {"sigma": [0.05, 0.1]}},
+    ),
+    "randaugment": Method(
+        "RandAugment",
+        "40_randaugment",
+        "standard",
+        augmentation="randaugment:RandAugment",
+        parameters={**_P, "k": 2},
+        search={"cameras": {**_RATE_AND_P, "k": [1, 2]}},
+    ),
+    "cutout": Method(
+        "Cutout",
+        "41_cutout",
+        "standard",
+        augmentation="cutout:Cutout",
+        parameters={**_P, "box_aware": _by_kind(True, False, False)},
+        search={"cameras": {**_RATE_AND_P, "box_aware": [False, True]}},
+    ),
+    "mixup": Method(
+        "MixUp",
+        "42_mixup",
+        "standard",
+        augmentation="mixing:MixUp",
+        parameters={**_P, "alpha": 0.2},
+        search={"cameras": {**_RATE_AND_P, "alpha": [0.2, 0.4]}},
+    ),
+    "cutmix": Method(
+        "CutMix",
+        "43_cutmix",
+        "standard",
+        augmentation="mixing:CutMix",
+        parameters={**_P, "alpha": 0.5},
+        search={"cameras": {**_RATE_AND_P, "alpha": [0.5, 1.0]}},
+    ),
+    "lisa": Method(
+        "LISA",
+        "50_lisa",
+        "invariance",
+        augmentation="lisa:Lisa",
+        parameters={**_P, "alpha": 2.0, "mix": "cutmix"},
+        search={"cameras": {**_RATE_AND_P, "mix": ["mixup", "cutmix"]}},
+        needs=("domains",),
+    ),
+    "dann": Method(
+        "DANN",
+        "51_dann",
+        "invariance",
+        objective="adversarial:Dann",
+        sampler="by_domain",
+        parameters=_ADVERSARY,
+        search=_ADVERSARY_SEARCH,
+        needs=("domains",),
+    ),
+    "cdan": Method(
+        "CDAN",
+        "52_cdan",
+        "invariance",
+        objective="adversarial:Cdan",
+        sampler="by_domain",
+        parameters=_ADVERSARY,
+        search=_ADVERSARY_SEARCH,
+        needs=("domains",),
+    ),
+    "coral": Method(
+        "CORAL",
+        "53_coral",
+        "domain",
+        objective="coral:Coral",
+        sampler="by_domain",
+        parameters={**_DOMAINS, "penalty": _by_kind(1.0, 1.0, 0.1)},
+        needs=("domains",),
+    ),
+    "irm": Method(
+        "IRM",
+        "54_irm",
+        "domain",
+        objective="irm:Irm",
+        sampler="by_domain",
+        parameters={**_DOMAINS, "penalty": _by_kind(1.0, 10.0, 1.0), "warmup_steps": 500},
+        needs=("domains",),
+    ),
+    "group_dro": Method(
+        "Group DRO",
+        "55_group_dro",
+        "domain",
+        objective="group_dro:GroupDro",
+        sampler="by_domain",
+        parameters={**_DOMAINS, "group_lr": 0.01},
+        needs=("domains",),
+    ),
+    "fish": Method(
+        "Fish",
+        "56_fish",
+        "domain",
+        objective="fish:Fish",
+        sampler="domain_by_domain",
+        parameters={
+            "meta_lr": 0.01,
+            "inner_steps": _by_kind(10, 3, 5),
+            "warmup_steps": _by_kind(24000, 10000, 24000),
+        },
+        needs=("domains",),
+    ),
+}
+
+OWN_SETTINGS = {name for method in METHODS.values() for name in method.parameters}
+"""The settings that only some methods have."""

@@ -1,0 +1,78 @@
+"""A run's folder: what training writes and analysis reads. `docs/formats.md` describes it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tdlib.analyse.selection import select, usual_rule
+from tdlib.errors import InputError
+from tdlib.files import read_json, read_table
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def finished(self) -> bool:
+        return self.about_path.exists() and self.about["finished"]
+
+    @property
+    def about_path(self) -> Path:
+        return self.folder / "run.json"
+
+    @property
+    def log_path(self) -> Path:
+        return self.folder / "log.csv"
+
+    @property
+    def examples_path(self) -> Path:
+        return self.folder / "examples.jpg"
+
+    def weights_path(self, step: int) -> Path:
+        return self.folder / "weights" / f"step-{step}.safetensors"
+
+    def predictions_path(self, step: int) -> Path:
+        return self.folder / "predictions" / f"step-{step}.csv"
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The settings, the dataset, the versions and the device."""
+        return read_json(self.about_path, FORMAT)
+
+    @cached_property
+    def log(self) -> pd.DataFrame:
+        """`step, epoch, epoch_end, split, metric, value`, for every evaluation."""
+        return read_table(self.log_path)
+
+    @cached_property
+    def picks(self) -> dict[str, int]:
+        return select(self.log)
+
+    def rule(self, name: str | None = None) -> str:
+        """The rule named; or else the one that the run was set to report; or else the usual one."""
+        about = self.about
+        rule = (
+            name
+            or about["settings"]["select"]
+            or usual_rule(about["data"]["metric"], about["data"]["splits"])
+        )
+        if rule not in self.picks:
+            raise InputError(
+                f"{self.folder.name} cannot be selected by {rule}. It has {', '.join(self.picks)}."
+            )
+        return rule
+
+    def scores(self, rule: str | None = None) -> pd.DataFrame:
+        """`split, metric, value` at the checkpoint that the rule picks."""
+        at_step = self.log[(self.log.step == self.picks[self.rule(rule)]) & (self.log.split != "train")]
+        return at_step[["split", "metric", "value"]].reset_index(drop=True)
+
+    def predictions(self, step: int) -> pd.DataFrame:
+        """`image, split, domain, region, label, prediction, confidence`, in the dataset's order."""
+        return read_table(self.predictions_path(step))

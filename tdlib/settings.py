@@ -1,0 +1,188 @@
+"""Everything that can be set for one run, and the run's identity."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from tdlib.analyse.selection import RULES
+from tdlib.data.sources import SOURCES
+from tdlib.errors import InputError, known
+from tdlib.methods import METHODS, OWN_SETTINGS
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_not_a_switch)]
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
+
+
+class Settings(BaseModel):
+    """One run's settings. A default never changes, since a run's identity leaves the defaults out."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    dataset: str
+    """A dataset's name."""
+    method: str
+    """A method's name."""
+    seed: Count = Field(0, ge=0, lt=2**32)
+    """Decides the initial weights, the order of the data and the augmentations."""
+    size: str | None = None
+    """`96` or `160x112`: the width and height that images are squashed to. Unset, the dataset's own."""
+    folds: Count | None = Field(None, ge=1)
+    """Rotate the domains in this many folds, in place of the dataset's own splits."""
+    fold: Count = Field(0, ge=0)
+    """Which fold this run trains. A study runs them all."""
+    split_seed: Count | None = Field(None, ge=0)
+    """Hold out other domains and groups, in place of the dataset's own splits."""
+
+    model: str = "small_cnn"
+    """`small_cnn`, which is four stride-2 convolutions, or any name in timm."""
+    pretrained: bool = False
+    """Start from timm's weights for `model`."""
+    steps: Count = Field(400, ge=1)
+    """How many batches to train on."""
+    epochs: Count | None = Field(None, ge=1)
+    """How many passes over the training images to make, in place of `steps`."""
+    batch_size: Count = Field(32, ge=2)
+    """Images in a batch. An epoch's last batch is filled up from its first images."""
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    """The optimiser."""
+    lr: Number = Field(1e-3, gt=0)
+    """The learning rate. For DANN and CDAN it is the featurizer's, and the classifier's is ten times that."""
+    weight_decay: Number = Field(0.0, ge=0)
+    """The optimiser's weight decay."""
+    momentum: Number = Field(0.9, ge=0, lt=1)
+    """SGD's momentum."""
+    schedule: Literal["constant", "cosine", "one_cycle"] = "cosine"
+    """How the rate changes over the run. `one_cycle` rises for the first 30%."""
+    lr_decay: Number = Field(1.0, gt=0, le=1)
+    """A further factor on the rate, applied at each `decay_at`."""
+    decay_at: Literal["epoch", "validation"] = "epoch"
+    """`validation` decays at every evaluation, as Irie et al.'s code does."""
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """`auto` is mixed precision where the device has it. The papers use `float32`."""
+
+    evaluations: Count = Field(5, ge=5)
+    """The least number of evaluations, evenly spaced. A run of fewer steps is evaluated at each."""
+    each_epoch: bool = False
+    """Evaluate at the end of each epoch."""
+    validate_every: Count | None = Field(None, ge=1)
+    """Evaluate every so many steps from each epoch's start, and at its end."""
+    within_epoch: Literal["all", "validation"] = "all"
+    """Which splits are scored within an epoch. A new best checkpoint is always scored on all."""
+
+    p: Number | None = Field(None, ge=0, le=1)
+    """The probability that the augmentation is applied."""
+    sigma: Number | None = Field(None, ge=0, le=1)
+    """Stain jitter's strength."""
+    k: Count | None = Field(None, ge=1)
+    """RandAugment's operations for each image."""
+    box_aware: bool | None = None
+    """Whether Cutout spares the animals' boxes."""
+    alpha: Number | None = Field(None, gt=0)
+    """MixUp, CutMix and LISA draw λ from Beta(α, α)."""
+    mix: Literal["mixup", "cutmix"] | None = None
+    """How LISA mixes."""
+    domains_per_batch: Count | None = Field(None, ge=2)
+    """How many domains a batch is drawn from, if there are as many."""
+    penalty: Number | None = Field(None, ge=0)
+    """λ, the weight of the penalty in DANN, CDAN, CORAL and IRM."""
+    discriminator_lr: Number | None = Field(None, gt=0)
+    """The learning rate of the discriminator in DANN and CDAN."""
+    warmup_steps: Count | None = Field(None, ge=0)
+    """Steps of ERM before IRM or Fish begins, and at most half the run."""
+    group_lr: Number | None = Field(None, ge=0)
+    """The step size for Group DRO's weights."""
+    inner_steps: Count | None = Field(None, ge=1)
+    """Fish's steps, each on one domain, for each meta step."""
+    meta_lr: Number | None = Field(None, gt=0, le=1)
+    """How far Fish's meta step goes."""
+
+    select: str | None = None
+    """The selection rule that the study reports. Unset, the main metric on `val`, or without one `last`."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """`auto`, `cpu`, `cuda`, `cuda:1` or `mps`."""
+    workers: Count = Field(4, ge=0)
+    """Threads that decode images when there is no store."""
+    store: Literal["auto", "always", "never"] = "auto"
+    """Whether a study decodes its images once, into `store/`. `auto` does if the disk has room."""
+    compile: bool = False
+    """Train through `torch.compile`."""
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _width_by_height(cls, size: Any) -> str | None:
+        if size is None:
+            return None
+        sides = re.fullmatch(r"(\d+)(?:\s*[xX×]\s*(\d+))?", str(size).strip())
+        if not sides or not all(16 <= int(side) <= 4096 for side in sides.groups(sides[1])):
+            raise ValueError("it must be like 96 or 160x112, from 16 to 4096")
+        return "x".join(str(int(side)) for side in sides.groups(sides[1]))
+
+    @property
+    def width_and_height(self) -> tuple[int, int] | None:
+        return (int(self.size.split("x")[0]), int(self.size.split("x")[1])) if self.size else None
+
+    def own(self, name: str) -> Any:
+        """One of the method's own settings, which `make_settings` has filled in."""
+        value = getattr(self, name)
+        assert value is not None, f"{self.method} has no {name}"
+        return value
+
+    def run_name(self, fingerprint: str) -> str:
+        """The run's folder: its dataset, method and seed, and a hash of its settings and its data."""
+        decisive = self.model_dump(exclude_defaults=True, exclude=NOT_IDENTITY)
+        digest = hashlib.sha256(json.dumps([decisive, fingerprint], sort_keys=True).encode()).hexdigest()
+        fold = f"-fold{self.fold}" if self.fold else ""
+        return f"{self.dataset}-{self.method}-seed{self.seed}{fold}-{digest[:10]}"
+
+
+NOT_IDENTITY = {"select", "device", "workers", "store", "compile"}
+_CHOICES = {"dataset": SOURCES, "method": METHODS, "select": RULES} | {
+    name: get_args(option)
+    for name, field in Settings.model_fields.items()
+    for option in (field.annotation, *get_args(field.annotation))
+    if get_origin(option) is Literal
+}
+
+
+def make_settings(given: Mapping[str, Any]) -> Settings:
+    """Check values as a person typed them, and fill in the method's defaults for this kind of dataset."""
+    values = {}
+    for key, value in given.items():
+        name = known("setting", key, Settings.model_fields)
+        if value is not None and str(value).strip().lower() not in ("none", "null", "~"):
+            values[name] = known(name, value, _CHOICES[name]) if name in _CHOICES else value
+    if "epochs" in values:
+        values.pop("steps", None)
+    method, kind = METHODS[values["method"]], SOURCES[values["dataset"]].kind
+    if kind not in method.kinds:
+        suited = [name for name, source in SOURCES.items() if source.kind in method.kinds]
+        raise InputError(
+            f"{values['method']} does not suit {values['dataset']}. It suits {', '.join(suited)}."
+        )
+    if foreign := sorted(OWN_SETTINGS.intersection(values).difference(method.parameters)):
+        raise InputError(f"{values['method']} has no setting '{foreign[0]}'.")
+    try:
+        settings = Settings(**method.defaults(kind) | values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        if fault["loc"][0] == "device":
+            reason = "it must be auto, cpu, cuda, cuda:N or mps"
+        raise InputError(f"Bad value {fault['input']!r} for {fault['loc'][0]}: {reason}.") from None
+    if settings.domains_per_batch and settings.batch_size < 2 * settings.domains_per_batch:
+        raise InputError(
+            f"{settings.method} needs two images from each of {settings.domains_per_batch} domains: raise "
+            f"batch_size to {2 * settings.domains_per_batch}, or lower domains_per_batch."
+        )
+    return settings

@@ -1,0 +1,118 @@
+"""The one training loop."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from tdlib.data.dataset import Dataset
+from tdlib.methods import METHODS
+from tdlib.needs import check_needs
+from tdlib.record import Run
+from tdlib.settings import Settings
+from tdlib.train import devices, samplers
+from tdlib.train.batches import Batch, Batches
+from tdlib.train.models import Classifier
+from tdlib.train.objectives.adversarial import Dann
+from tdlib.train.objectives.erm import Erm
+from tdlib.train.recorder import Recorder
+from tdlib.train.scoring import domain_probe
+from tdlib.train.timeline import Timeline
+
+_NAN_CHECK_STEPS = 200
+
+
+def train(settings: Settings, dataset: Dataset, out: str | Path) -> Run:
+    """Train into the run's own folder within `out`. A finished run is left alone, and a broken one resumed."""
+    check_needs(settings, dataset)
+    run = Run(Path(out) / settings.run_name(dataset.fingerprint))
+    run.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(run.folder / ".run.lock"):
+        if not run.finished:
+            with _threads_of(run):
+                _fit(settings, dataset, run)
+    return run
+
+
+class Trainer:
+    """A run's model and optimiser, and its step. Nothing in a step waits for the device."""
+
+    def __init__(self, settings: Settings, dataset: Dataset) -> None:
+        self.settings, method = settings, METHODS[settings.method]
+        self.device = devices.choose_device(settings.device)
+        self.precision = devices.choose_precision(settings.precision, self.device)
+        self.timeline = Timeline(settings, len(dataset.rows("train")))
+        self.batches = Batches(settings, dataset, self.device)
+        self.sample = getattr(samplers, method.sampler)(dataset, settings, self.timeline)
+        torch.backends.cudnn.benchmark = True
+
+        torch.manual_seed(settings.seed)
+        model = Classifier(settings.model, settings.pretrained, dataset.size, len(dataset.classes))
+        kind = resolve_name(f"tdlib.train.objectives.{method.objective}")
+        self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
+        self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if settings.compile:
+            model.featurizer.compile()
+
+        groups = self.objective.parameter_groups()
+        self.rates = [group["lr"] for group in groups]
+        options: dict = {"weight_decay": settings.weight_decay, "fused": self.device.type != "mps"}
+        if settings.optimizer == "sgd":
+            options["momentum"] = settings.momentum
+        optimizers = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
+        self.optimizer = optimizers[settings.optimizer](groups, **options)
+        self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "float16")
+
+    def batches_for(self, steps: range) -> Iterator[Batch]:
+        return self.batches.ahead(lambda step: self.batches.for_training(self.sample(step), step), steps)
+
+    def step(self, batch: Batch, step: int) -> torch.Tensor:
+        devices.seed(self.device, int(np.random.default_rng([self.settings.seed, 4, step]).integers(2**62)))
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * self.timeline.rate(step)
+        with devices.autocast(self.device, self.precision):
+            loss = self.objective.loss(batch, step)
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.objective.after_step(step)
+        return loss.detach()
+
+
+def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
+    trainer = Trainer(settings, dataset)
+    objective, timeline = trainer.objective, trainer.timeline
+    recorder = Recorder(run, trainer.batches, timeline, trainer.precision)
+    parts = {"objective": objective, "optimizer": trainer.optimizer, "scaler": trainer.scaler}
+    done = recorder.resume(parts)
+
+    for stop in (step for step in timeline.evaluations if step > done):
+        objective.train()
+        steps, total = range(done + 1, stop + 1), torch.zeros((), device=trainer.device)
+        for step, batch in zip(steps, trainer.batches_for(steps), strict=True):
+            total += trainer.step(batch, step)
+            if (step == stop or step % _NAN_CHECK_STEPS == 0) and not total.isfinite():
+                raise recorder.diverged(step)
+        recorder.evaluate(stop, objective.scored_model(stop), total.item() / len(steps), parts)
+        done = stop
+
+    if isinstance(objective, Dann):
+        recorder.finish(domain_probe=domain_probe(objective.model, trainer.batches, trainer.precision))
+    else:
+        recorder.finish()
+
+
+@contextmanager
+def _threads_of(run: Run) -> Iterator[None]:
+    """Go on with as many threads as the run began with, since their number changes the rounding of sums."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(run.about["threads"] if run.about_path.exists() else usual)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)

@@ -1,0 +1,81 @@
+"""A featurizer and a linear head, on uint8 images."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from tdlib.errors import InputError, known
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Normalise(nn.Module):
+    """From uint8 to ImageNet's scale, with the channels last in memory, where convolutions are fastest."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        mean, deviation = torch.tensor([MEAN, DEVIATION])[:, :, None, None]
+        self.register_buffer("scale", 1 / (255 * deviation), persistent=False)
+        self.register_buffer("shift", -mean / deviation, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.float().mul_(self.scale).add_(self.shift).contiguous(memory_format=torch.channels_last)
+
+
+class Classifier(nn.Module):
+    def __init__(self, name: str, pretrained: bool, size: tuple[int, int], classes: int) -> None:
+        super().__init__()
+        self.normalise = Normalise()
+        self.featurizer = (
+            _small_cnn(pretrained) if name == "small_cnn" else _from_timm(name, pretrained, size)
+        )
+        try:
+            with torch.no_grad():
+                width = self.featurizer.eval()(torch.zeros(1, 3, *size[::-1])).shape[1]
+        except (RuntimeError, AssertionError) as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(
+                f"{name} cannot take images of {size[0]}×{size[1]}; set size. ({reason})"
+            ) from None
+        self.head = nn.Linear(width, classes)
+        self.train()
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.featurizer(self.normalise(images))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))
+
+
+def _small_cnn(pretrained: bool) -> nn.Module:
+    if pretrained:
+        raise InputError(
+            "small_cnn has no pretrained weights. Set pretrained=false, or model to a name in timm."
+        )
+    layers: list[nn.Module] = []
+    for narrow, wide in pairwise((3, 32, 64, 128, 128)):
+        layers += [nn.Conv2d(narrow, wide, 3, 2, 1, bias=False), nn.BatchNorm2d(wide), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def _from_timm(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
+    import timm  # Seconds to import, and small_cnn does without.
+
+    tagged = timm.list_pretrained()
+    if name not in tagged and not timm.is_model_pretrained(name) and name not in timm.list_models():
+        known("model", name, ["small_cnn", *timm.list_models(), *tagged])
+    fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+    options: dict = {"img_size": size[::-1]} if fixed else {}
+    try:
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except Exception as error:  # The hub's client, the cache and the decoder each raise their own.
+        if not pretrained:
+            raise
+        raise InputError(
+            f"The pretrained weights of {name} cannot be had ({type(error).__name__}). Download them once with "
+            "a connection, or train from scratch with --set pretrained=false."
+        ) from None

@@ -1,0 +1,1 @@
+"""What each method minimises. `erm.py` has the base class."""

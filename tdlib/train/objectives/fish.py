@@ -1,0 +1,29 @@
+"""Fish (Shi et al.): train on one domain after another, then move only part of the way there."""
+
+from copy import deepcopy
+
+import torch
+
+from tdlib.train.models import Classifier
+from tdlib.train.objectives.erm import Erm
+
+
+class Fish(Erm):
+    """`model` takes the inner steps, and `outer` the meta steps. Each inner step counts as one of the run's."""
+
+    def prepare(self) -> None:
+        self.outer = deepcopy(self.model).requires_grad_(False)
+
+    @torch.no_grad()
+    def after_step(self, step: int) -> None:
+        if step < self.warmup or (step - self.warmup) % self.settings.own("inner_steps"):
+            return
+        reach = 1.0 if step == self.warmup else self.settings.own("meta_lr")
+        for outer, inner in zip(
+            self.outer.state_dict().values(), self.model.state_dict().values(), strict=True
+        ):
+            if outer.is_floating_point():
+                inner.copy_(outer.lerp_(inner, reach))
+
+    def scored_model(self, step: int) -> Classifier:
+        return self.model if step <= self.warmup else self.outer

@@ -1,0 +1,124 @@
+"""Writing a run's record, in an order that a kill at any moment cannot spoil."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors.torch import save_file
+
+from tdlib import __version__
+from tdlib.analyse.metrics import score
+from tdlib.analyse.selection import select
+from tdlib.data.pictures import save_grid
+from tdlib.files import replacing, write_json, write_table
+from tdlib.record import FORMAT, Run
+from tdlib.train import devices, scoring
+from tdlib.train.batches import Batches
+from tdlib.train.models import Classifier
+from tdlib.train.timeline import Timeline
+
+_COLUMNS = ["step", "epoch", "epoch_end", "split", "metric", "value"]
+
+
+class Diverged(RuntimeError):
+    """The loss or the model's outputs stopped being finite."""
+
+
+class Recorder:
+    def __init__(self, run: Run, batches: Batches, timeline: Timeline, precision: str) -> None:
+        self.run, self.batches, self.timeline, self.precision = run, batches, timeline, precision
+        self.state_path = run.folder / "state.pt"
+        self.log: list[tuple] = []
+        if not run.about_path.exists():
+            self._show_augmentation()
+            write_json(run.about_path, self._describe())
+
+    def resume(self, parts: dict[str, Any]) -> int:
+        """Load the last saved state into the parts, and return its step; 0 if there is none."""
+        if not self.state_path.exists():
+            return 0
+        state = torch.load(self.state_path, map_location="cpu", weights_only=True)
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
+        self.log = state["log"]
+        self._publish()
+        return self.log[-1][0]
+
+    def evaluate(self, step: int, model: Classifier, loss: float, parts: dict[str, Any]) -> None:
+        """Score the model, keep it if any rule picks it, and save all that is needed to go on from here."""
+        splits = self.batches.dataset.scored_splits
+        partly = self.batches.settings.within_epoch == "validation" and not self.timeline.ends_epoch(step)
+        first = [split for split in splits if split.endswith("val") or not partly]
+        self._note(step, "train", "loss", loss)
+        predictions = [self._score(step, model, split) for split in first]
+        picked = [rule for rule, at in select(self._table()).items() if at == step]
+        if picked != ["last"] or step == self.timeline.steps:
+            predictions += [self._score(step, model, split) for split in splits if split not in first]
+            write_table(self.run.predictions_path(step), pd.concat(predictions).sort_index())
+            with replacing(self.run.weights_path(step)) as path:
+                save_file(
+                    {name: value.cpu().contiguous() for name, value in model.state_dict().items()}, path
+                )
+        with replacing(self.state_path) as path:
+            torch.save({"log": self.log, **{name: part.state_dict() for name, part in parts.items()}}, path)
+        self._publish()
+
+    def finish(self, **found: Any) -> None:
+        write_json(self.run.about_path, self.run.about | found | {"finished": True})
+        self.state_path.unlink()
+
+    def diverged(self, step: int) -> Diverged:
+        write_json(self.run.about_path, self.run.about | {"diverged": step})
+        return Diverged(f"{self.run.folder.name} diverged: NaN or infinity by step {step}. Try a lower lr.")
+
+    def _score(self, step: int, model: Classifier, split: str) -> pd.DataFrame:
+        dataset = self.batches.dataset
+        predictions = scoring.predict(model, self.batches, dataset.rows(split), self.precision)
+        if predictions.confidence.isna().any():
+            raise self.diverged(step)
+        for metric in dataset.metrics:
+            self._note(step, split, metric, score(metric, predictions.assign(n=1)))
+        return predictions
+
+    def _note(self, step: int, split: str, metric: str, value: float) -> None:
+        epoch = round(step / self.timeline.per_epoch, 4)
+        self.log.append((step, epoch, self.timeline.ends_epoch(step), split, metric, value))
+
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.log, columns=_COLUMNS)
+
+    def _publish(self) -> None:
+        """Write the log, and drop the checkpoints that no rule picks any more."""
+        write_table(self.run.log_path, self._table())
+        kept = {f"step-{step}" for step in select(self._table()).values()}
+        for path in [*self.run.folder.glob("weights/*"), *self.run.folder.glob("predictions/*")]:
+            if "step-" in path.stem and path.stem not in kept:
+                path.unlink()
+
+    def _show_augmentation(self) -> None:
+        """Eight training images, above two draws of their augmentation."""
+        rows = self.batches.dataset.examples(8)
+        drawn = [self.batches.for_training([rows], step).images for step in (0, 1)]
+        save_grid(
+            self.run.examples_path, np.stack([x.cpu().numpy() for x in [self.batches.plain(rows), *drawn]])
+        )
+
+    def _describe(self) -> dict[str, Any]:
+        dataset = self.batches.dataset
+        libraries = {name: version(name) for name in ("torch", "torchvision", "timm", "numpy", "pillow")}
+        facts = ("kind", "evidence", "metric", "classes", "size", "fingerprint", "about")
+        return {
+            "format": FORMAT,
+            "finished": False,
+            "name": self.batches.settings.run_name(dataset.fingerprint),
+            "settings": self.batches.settings.model_dump(),
+            "data": {name: getattr(dataset, name) for name in facts} | {"splits": dataset.scored_splits},
+            "steps": self.timeline.steps,
+            "device": devices.describe(self.batches.device),
+            "precision": self.precision,
+            "threads": torch.get_num_threads(),
+            "versions": {"tdlib": __version__, "python": platform.python_version(), **libraries},
+        }

@@ -1,0 +1,65 @@
+"""Which rows make up each step's batch. That depends on the seed and the step alone."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from tdlib.augment.base import Rows
+from tdlib.data.dataset import Dataset
+from tdlib.settings import Settings
+from tdlib.train.timeline import Timeline
+
+Sampler = Callable[[int], list[Rows]]
+"""From a step to its batch, in parts. A sampler that goes by domain gives a part for each."""
+
+
+def shuffled(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+    train = dataset.rows("train")
+
+    @lru_cache(2)
+    def order(epoch: int) -> Rows:
+        permuted = np.random.default_rng([settings.seed, 0, epoch]).permutation(train)
+        return np.resize(permuted, (timeline.per_epoch, settings.batch_size))
+
+    return lambda step: [order((step - 1) // timeline.per_epoch)[(step - 1) % timeline.per_epoch]]
+
+
+def by_domain(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+    """Distinct domains, chosen uniformly, share the batch equally."""
+    domains = _rows_of_each_domain(dataset)
+    count = min(settings.own("domains_per_batch"), len(domains))
+    sizes = [len(part) for part in np.array_split(range(settings.batch_size), count)]
+
+    def sample(step: int) -> list[Rows]:
+        rng = np.random.default_rng([settings.seed, 1, step])
+        chosen = rng.choice(len(domains), count, replace=False)
+        return [_draw(domains[domain], size, rng) for domain, size in zip(chosen, sizes, strict=True)]
+
+    return sample
+
+
+def domain_by_domain(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+    """Shuffled in the warm-up. After it a batch is from one domain, and an inner loop's domains differ."""
+    domains, warm = _rows_of_each_domain(dataset), shuffled(dataset, settings, timeline)
+
+    def sample(step: int) -> list[Rows]:
+        if step <= timeline.warmup:
+            return warm(step)
+        loop, place = divmod(step - timeline.warmup - 1, settings.own("inner_steps"))
+        domain = np.random.default_rng([settings.seed, 2, loop]).permutation(len(domains))[
+            place % len(domains)
+        ]
+        return [_draw(domains[domain], settings.batch_size, np.random.default_rng([settings.seed, 1, step]))]
+
+    return sample
+
+
+def _rows_of_each_domain(dataset: Dataset) -> list[Rows]:
+    train = pd.Series(dataset.rows("train"))
+    return [rows.to_numpy() for _, rows in train.groupby(dataset.training_domains[train])]
+
+
+def _draw(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+    return rng.choice(rows, size, replace=len(rows) < size)

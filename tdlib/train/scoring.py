@@ -1,0 +1,56 @@
+"""Running a model over whole splits."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from tdlib.augment.base import Rows
+from tdlib.train.batches import Batches
+from tdlib.train.devices import autocast
+from tdlib.train.models import Classifier
+
+
+@torch.inference_mode()
+def outputs(model: Callable[[Tensor], Tensor], batches: Iterable[Tensor], precision: str) -> Tensor:
+    results = []
+    for images in batches:
+        with autocast(images.device, precision):
+            results.append(model(images).float())
+    return torch.cat(results).cpu()
+
+
+def predict(model: Classifier, batches: Batches, rows: Rows, precision: str) -> pd.DataFrame:
+    confidence, prediction = outputs(model.eval(), batches.for_scoring(rows), precision).softmax(1).max(1)
+    known = batches.dataset.table.loc[rows].reindex(columns=["image", "split", "domain", "region", "label"])
+    return known.assign(
+        region=known.region.astype(object).fillna(""),
+        prediction=prediction.numpy(),
+        confidence=confidence.double().numpy().round(4),
+    )
+
+
+def domain_probe(model: Classifier, batches: Batches, precision: str, most: int = 4000) -> float:
+    """How well a linear model tells the training domains apart from the features: its balanced accuracy.
+
+    It is fitted on half of a sample of `id_val`, or without that split of `train`, and scored on the rest.
+    """
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    dataset = batches.dataset
+    rows = dataset.rows("id_val")
+    if len(set(dataset.training_domains[rows])) < 2 or len(rows) < 20:
+        rows = dataset.rows("train")
+    rows = np.random.default_rng(0).permutation(rows)[:most]
+    rows = rows[np.argsort(dataset.training_domains[rows], kind="stable")]
+    features = outputs(model.eval().features, batches.for_scoring(rows), precision).numpy()
+    domains = dataset.training_domains[rows]
+    if len(set(domains[0::2])) < 2:
+        return 1.0
+    probe = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=1000))
+    right = probe.fit(features[0::2], domains[0::2]).predict(features[1::2]) == domains[1::2]
+    return float(pd.Series(right).groupby(domains[1::2]).mean().mean())
