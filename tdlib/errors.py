@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Something that the user gave is wrong or missing. The message says what, and what to do."""
 
 
+class MissingData(InputError):
+    """A dataset's files are not there at all."""
+
+
 def _plain(name: str) -> str:
     return name.strip().lower().replace("-", "_").replace(" ", "_")
 

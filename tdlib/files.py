@@ -51,7 +51,9 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         column: table[column].astype(str).str.replace(r"^(?=[=+\-@\t\r'])", "'", regex=True)
         for column in table.columns.intersection(_TEXT_COLUMNS)
     }
-    write_text(path, table.assign(**quoted).to_csv(index=False, lineterminator="\n"))
+    packing = {"method": "gzip", "mtime": 0} if path.suffix == ".gz" else None
+    with replacing(path) as partial:
+        table.assign(**quoted).to_csv(partial, index=False, lineterminator="\n", compression=packing)
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -39,7 +39,7 @@ class Method:
     """Its own settings, with their defaults. A default may be a mapping from the kind of dataset."""
     search: Mapping[str, Space] = field(default_factory=dict)
     """What `tdlib tune` draws, for each kind of dataset: Tables 2 and 3 of Gao et al."""
-    needs: tuple[Literal["domains", "foregrounds", "backgrounds"], ...] = ()
+    needs: tuple[Literal["domains", "foregrounds", "backgrounds", "boxes"], ...] = ()
 
     def defaults(self, kind: str) -> dict[str, Any]:
         return {
@@ -222,6 +222,16 @@ METHODS = {
             "warmup_steps": _by_kind(24000, 10000, 24000),
         },
         needs=("domains",),
+    ),
+    "crop": Method(
+        "Crop",
+        "81_crop",
+        "beyond",
+        ("cameras",),
+        augmentation="crop:Crop",
+        at_evaluation=True,
+        search={"cameras": _RATE},
+        needs=("boxes",),
     ),
 }
 

@@ -25,7 +25,9 @@ def check_needs(settings: Settings, dataset: Dataset) -> None:
         raise InputError(f"{name} needs two training domains or more, and {dataset.name} has one.")
 
     train, where = dataset.rows("train"), _WHERE.get(dataset.name, _OTHERWISE)
-    boxed = any(dataset.boxes(row) for row in train) if "foregrounds" in needs or settings.box_aware else True
+    boxed = "boxes" in dataset.table and any(dataset.boxes(row) for row in train)
+    if "boxes" in needs and not boxed:
+        raise InputError(f"{name} needs boxes, and {dataset.name} has none. {where}; or leave it out.")
     if "foregrounds" in needs and not boxed and not dataset.read_mask:
         raise InputError(
             f"{name} needs masks or boxes, and {dataset.name} has neither. {where}; or leave it out."

@@ -34,6 +34,15 @@ class Run:
     def examples_path(self) -> Path:
         return self.folder / "examples.jpg"
 
+    @property
+    def notebook_path(self) -> Path:
+        return self.folder / "notebook.ipynb"
+
+    @property
+    def failed_path(self) -> Path:
+        """Where a study leaves the notebook if one of its cells raised."""
+        return self.folder / "failed.ipynb"
+
     def weights_path(self, step: int) -> Path:
         return self.folder / "weights" / f"step-{step}.safetensors"
 

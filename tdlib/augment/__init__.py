@@ -2,6 +2,7 @@
 
 from tdlib.augment.base import Flip
 from tdlib.augment.copy_paste import CopyPaste
+from tdlib.augment.crop import Crop
 from tdlib.augment.cutout import Cutout
 from tdlib.augment.foreground_only import ForegroundOnly
 from tdlib.augment.lisa import Lisa
@@ -11,6 +12,7 @@ from tdlib.augment.stain_jitter import StainJitter
 
 __all__ = [
     "CopyPaste",
+    "Crop",
     "CutMix",
     "Cutout",
     "Flip",

@@ -126,10 +126,14 @@ class Dataset:
         """How much of each pixel is the animal, from 0 to 255, of shape (N, 1, H, W)."""
         return self._load("foregrounds", np.asarray(rows), workers)
 
+    def crops(self, rows: ArrayLike, workers: int = 1) -> Pixels:
+        """The part of each image around its boxes, enlarged to the shape of `images`."""
+        return self._load("crops", np.asarray(rows), workers)
+
     def decode(self, layer: str, rows: NDArray[np.intp], workers: int) -> Pixels:
-        """Read `images` or `foregrounds` from the files, in threads, which need no shared memory."""
-        read, channels = (self._image, 3) if layer == "images" else (self._foreground, 1)
-        pixels = np.empty((len(rows), channels, *self.size[::-1]), np.uint8)
+        """Read `images`, `foregrounds` or `crops` from the files, in threads, which need no shared memory."""
+        read = {"images": self._image, "foregrounds": self._foreground, "crops": self._crop}[layer]
+        pixels = np.empty((len(rows), 1 if layer == "foregrounds" else 3, *self.size[::-1]), np.uint8)
 
         def fill(first: int) -> None:
             for place in range(first, len(rows), workers):
@@ -147,7 +151,7 @@ class Dataset:
         if count * 3 * width * height > _CACHE_BYTES:
             return self.decode(layer, rows, workers)
         if layer not in self._cache:
-            shape = (count, 3 if layer == "images" else 1, height, width)
+            shape = (count, 1 if layer == "foregrounds" else 3, height, width)
             self._cache[layer] = np.empty(shape, np.uint8), np.zeros(count, bool)
         pixels, read = self._cache[layer]
         if len(new := np.unique(rows[~read[rows]])):
@@ -157,6 +161,15 @@ class Dataset:
     def _image(self, row: int) -> Pixels:
         image = self.read_image(self.table.at[row, "image"])
         return np.asarray(image.resize(self.size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
+
+    def _crop(self, row: int) -> Pixels:
+        """The smallest window of the frame's own shape that holds all the boxes."""
+        image, boxes = self.read_image(self.table.at[row, "image"]), np.array(self.boxes(row) or [(0, 0, 1, 1)])
+        low, high = boxes[:, :2].min(axis=0), (boxes[:, :2] + boxes[:, 2:]).max(axis=0)
+        side = (high - low).max().clip(1 / min(image.size), 1)
+        corner = ((low + high - side) / 2).clip(0, 1 - side)
+        window = (np.concatenate([corner, corner + side]).clip(0, 1) * (image.size * 2)).tolist()
+        return np.asarray(image.resize(self.size, Image.Resampling.BILINEAR, window)).transpose(2, 0, 1)
 
     def _foreground(self, row: int) -> Pixels:
         """The mask; with none or a blank one, the boxes; else nothing."""

@@ -36,11 +36,14 @@ ABOUT = (
 )
 
 
-def read() -> Dataset:
+def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"]) -> Dataset:
+    """The simulator. With `home_odds` 1 a habitat says nothing about its species."""
     entries, poses = [], {}
     for camera, role in enumerate(np.repeat(list(CAMERAS), list(CAMERAS.values()))):
+        if role == "train" and camera >= training_cameras:
+            continue
         rng = stream(1, camera)
-        residents = _residents(camera, rng)
+        residents = _residents(camera, home_odds, rng)
         chances = [EMPTY_SHARE, *(1 - EMPTY_SHARE) * ABUNDANCE[residents] / ABUNDANCE[residents].sum()]
         own = ["train", "id_val", "id_test"] if role == "train" else [role]
         splits = np.repeat(own, [FRAMES[split] for split in own]).tolist()
@@ -73,12 +76,17 @@ def read() -> Dataset:
     )
 
 
-def _residents(camera: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """The species that a camera sees. The first goes by turns, so that training holds them all."""
+def _residents(camera: int, home_odds: float, rng: np.random.Generator) -> NDArray[np.intp]:
+    """The species that a camera sees. The first is a native, by turns, so that training holds them all.
+
+    As `home_odds` falls to 1, more and more cameras draw their first from all species instead.
+    """
     turn, habitat = divmod(camera, len(wildlife.HABITATS))
     natives = np.flatnonzero(habitat == HOME)
     first = natives[turn % len(natives)]
-    weights = ABUNDANCE * np.where(habitat == HOME, HOME_ODDS, 1)
+    if home_odds < HOME_ODDS and stream(4, camera).random() > (home_odds - 1) / (HOME_ODDS - 1):
+        first = stream(5, camera).integers(len(SPECIES))
+    weights = ABUNDANCE * np.where(habitat == HOME, home_odds, 1)
     weights[first] = 0
     others = rng.choice(len(SPECIES), SPECIES_A_CAMERA - 1, replace=False, p=weights / weights.sum())
     return np.append(first, others)

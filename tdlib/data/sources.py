@@ -1,42 +1,39 @@
 """The table of datasets, and where their files are looked for."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import pooch
 
-from tdlib.data import camelyon16, cct_night, sim_cameras, sim_hospitals, sim_land
 from tdlib.data.dataset import Dataset, Kind
-from tdlib.errors import InputError, known
+from tdlib.errors import MissingData, known
 
 
 class Source(NamedTuple):
     kind: Kind
-    read: Callable[..., Dataset]
-    folder: str | None = None
-    """Its folder's name within the data folder. A simulator has none."""
+    reader: str
+    """A function in `tdlib.data`, as `module:function`."""
+    files: str | None = None
+    """What the reader is given: nothing; a sample's folder, by name; the `data` folder; or the user's `own` path."""
+    arguments: tuple[str, ...] = ()
 
 
 SOURCES = {
-    "sim-cameras": Source("cameras", sim_cameras.read),
-    "sim-hospitals": Source("pathology", sim_hospitals.read),
-    "sim-land": Source("land", sim_land.read),
-    "cct-night": Source("cameras", cct_night.read, "cct-night"),
-    "radboud-to-utrecht": Source(
-        "pathology", partial(camelyon16.read, train_on="radboud", test_on="utrecht"), "camelyon16-tiles"
-    ),
-    "utrecht-to-radboud": Source(
-        "pathology", partial(camelyon16.read, train_on="utrecht", test_on="radboud"), "camelyon16-tiles"
-    ),
+    "sim-cameras": Source("cameras", "sim_cameras:read"),
+    "sim-hospitals": Source("pathology", "sim_hospitals:read"),
+    "sim-land": Source("land", "sim_land:read"),
+    "cct-night": Source("cameras", "cct_night:read", "cct-night"),
+    "radboud-to-utrecht": Source("pathology", "camelyon16:read", "camelyon16-tiles", ("radboud", "utrecht")),
+    "utrecht-to-radboud": Source("pathology", "camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")),
+    "iwildcam": Source("cameras", "wilds.iwildcam:read", "data"),
+    "camelyon17": Source("pathology", "wilds.camelyon17:read", "data"),
+    "fmow": Source("land", "wilds.fmow:read", "data"),
+    "camera-traps": Source("cameras", "own.reader:read", "own", ("camera-traps",)),
+    "histology": Source("pathology", "own.reader:read", "own", ("histology",)),
 }
-
-
-class MissingData(InputError):
-    """A dataset's folder is not there at all."""
 
 
 def data_folder(data: str | Path | None) -> Path:
@@ -51,18 +48,23 @@ def load_dataset(name: str, data: str | Path | None = None, size: tuple[int, int
     `size`, a width and a height, replaces the dataset's usual one.
     """
     source = SOURCES[known("dataset", name, SOURCES)]
-    dataset = source.read(_locate(source.folder, data)) if source.folder else source.read()
+    where = [_locate(source.files, data)] if source.files else []
+    dataset = resolve_name(f"tdlib.data.{source.reader}")(*where, *source.arguments)
     return replace(dataset, size=size) if size else dataset
 
 
-def _locate(folder: str, data: str | Path | None) -> Path:
+def _locate(files: str, data: str | Path | None) -> Path:
     root = data_folder(data)
-    if (root / folder).is_dir():
-        return root / folder
-    own = root.parent if root.is_file() and root.name == "manifest.csv" else root
-    if own.is_dir() and own.resolve().name == folder:
-        return own
+    if files == "own" and not data:
+        raise MissingData("Give your manifest or your folder of images with --data.")
+    if files in ("own", "data"):
+        return root
+    if (root / files).is_dir():
+        return root / files
+    folder = root.parent if root.is_file() and root.name == "manifest.csv" else root
+    if folder.is_dir() and folder.resolve().name == files:
+        return folder
     raise MissingData(
-        f"There is no folder '{folder}' in {root}. Download it with `tdlib fetch {folder}`, "
+        f"There is no folder '{files}' in {root}. Download it with `tdlib fetch {files}`, "
         "or give the folder that holds it with --data."
     )

@@ -1,0 +1,137 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from tdlib.errors import InputError
+
+app = typer.Typer(
+    help="Replicate targeted augmentations, on simulators, real samples, WILDS or your own images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Study = Annotated[str, Argument(help="A study's name, such as quick or real-cameras, or a YAML file.")]
+StudyDir = Annotated[Path, Argument(metavar="DIR", help="A study's folder.")]
+Data = Annotated[Path | None, Option(help="The folder that holds the datasets' folders, or your manifest.")]
+Out = Annotated[Path | None, Option(help="The study's folder.  [default: outputs/STUDY]")]
+Methods = Annotated[str | None, Option(help="Only these of the study's methods, such as erm,flip.")]
+Seeds = Annotated[int | None, Option(help="How many seeds: 3 means 0, 1, 2.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
+Jobs = Annotated[int | None, Option(help="Runs at a time.  [default: one for each GPU, or else for each core]")]
+Executor = Annotated[str, Option(metavar="local|slurm", help="Run here, or as a Slurm job array.")]
+DryRun = Annotated[bool, Option("--dry-run", help="List the runs, and train nothing.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON.")]
+
+
+@app.command("tune", help="Run a study's random searches. `replicate` then uses the winners.")
+@app.command("replicate", help="Run a study's notebooks, and write its report.")
+def run_study(
+    context: typer.Context,
+    study: Study = "quick",
+    data: Data = None,
+    out: Out = None,
+    methods: Methods = None,
+    seeds: Seeds = None,
+    overrides: Set = None,
+    jobs: Jobs = None,
+    executor: Executor = "local",
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    from tdlib.study.params import read_study
+    from tdlib.study.replicate import Replication
+
+    if as_json and not dry_run:
+        raise InputError("--json goes with --dry-run.")
+    work = Replication(read_study(study, methods, seeds, overrides or []), data, out, jobs, executor)
+    tuning = context.info_name == "tune"
+    if dry_run:
+        _show(work.listing(tuning), as_json)
+    elif not (work.tune() if tuning else work.replicate()):
+        raise typer.Exit(1)
+
+
+@app.command()
+def report(
+    folder: StudyDir,
+    images: Annotated[bool, Option(help="Show the dataset's images, or leave them out.")] = True,
+) -> None:
+    """Rebuild a study's tables, figures and report from its records."""
+    from tdlib.study.report import write_report
+
+    print(write_report(folder, images))
+
+
+@app.command()
+def export(folder: StudyDir) -> None:
+    """Write a WILDS study's predictions as leaderboard files."""
+    from tdlib.study.export import export
+
+    print(*export(folder), sep="\n")
+
+
+@app.command()
+def fetch(
+    name: Annotated[str, Argument(help="cct-night, camelyon16-tiles or fmow-erm-logs; or a real study.")],
+    data: Annotated[Path | None, Option(help="Where to put it.  [default: TDLIB_DATA, or your cache]")] = None,
+) -> None:
+    """Download a real sample from its public source."""
+    from tdlib.data.fetch import fetch
+
+    print(fetch(name, data))
+
+
+@app.command()
+def check(
+    path: Annotated[Path, Argument(help="A manifest, a folder tree, COCO Camera Traps or Camtrap DP.")],
+    as_json: Json = False,
+) -> None:
+    """Count your images, and list every fault in them."""
+    from tdlib.data.own.check import check
+
+    _show(found := check(path), as_json)
+    if found.faults:
+        raise typer.Exit(1)
+
+
+@app.command()
+def audit(
+    log_dir: Annotated[Path, Argument(help="A folder of *_eval.csv files from WILDS's own scripts.")],
+    as_json: Json = False,
+) -> None:
+    """Show which epoch each selection rule picks, and what that costs on test."""
+    from tdlib.analyse.audit import audit
+
+    _show(audit(log_dir), as_json)
+
+
+@app.command()
+def predict(
+    run_dir: Annotated[Path, Argument(help="A finished run's folder.")],
+    images: Annotated[Path, Argument(help="A folder of images, or a manifest.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="Where to write the labels.")],
+) -> None:
+    """Label new images with a finished run."""
+    from tdlib.train.predict import predict_files
+
+    if predict_files(run_dir, images, out):
+        raise typer.Exit(1)
+
+
+def _show(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.as_json(), indent=1, allow_nan=False) if as_json else result.text())
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")

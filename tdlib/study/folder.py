@@ -1,0 +1,51 @@
+"""A study's folder, and `study.json`, its list of runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tdlib.errors import InputError
+from tdlib.files import read_json, write_json
+from tdlib.record import Run
+
+FORMAT = 1
+
+
+class Entry(NamedTuple):
+    run: str
+    """The name of its folder in `runs/`."""
+    dataset: str
+    method: str
+    variant: str
+    seed: int
+    fold: int
+    folds: int
+    select: str | None
+    """The rule that the study reports, if it names one."""
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    @property
+    def about(self) -> dict[str, Any]:
+        if not (self.path / "study.json").is_file():
+            raise InputError(f"{self.path} is not a study's folder: it has no study.json.")
+        return read_json(self.path / "study.json", FORMAT)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [Entry(**entry) for entry in self.about["runs"]]
+
+    def run(self, name: str) -> Run:
+        return Run(self.path / "runs" / name)
+
+    def finished(self) -> list[tuple[Entry, Run]]:
+        """The runs that count: each trained to its end, and its notebook did not fail."""
+        runs = [(entry, self.run(entry.run)) for entry in self.entries]
+        return [(entry, run) for entry, run in runs if run.finished and not run.failed_path.exists()]
+
+    def write(self, entries: list[Entry], **about: Any) -> None:
+        runs = [entry._asdict() for entry in entries]
+        write_json(self.path / "study.json", {"format": FORMAT, **about, "runs": runs})
