@@ -1,9 +1,12 @@
-"""Tiny datasets in WILDS's official layouts. Each builder writes under `root` and returns the dataset's folder.
+"""Tiny datasets in WILDS's official layouts. Each builder writes under `root` and returns its folder.
 
 The rows are shuffled, so a reader that sorts them fails the parity tests.
 """
 
 import json
+import sys
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -103,6 +106,29 @@ def fmow(root):
     return folder
 
 
+def parquet_mirror(camelyon17_folder, root):
+    """The same patches as the Parquet mirror is said to hold them, two shuffled files to a split."""
+    rows = pd.read_csv(camelyon17_folder / "metadata.csv", index_col=0, dtype={"patient": str})
+    stems = [f"patient_{row.patient}_node_{row.node}" for row in rows.itertuples()]
+    paths = [
+        camelyon17_folder / "patches" / stem / f"patch_{stem}_x_{row.x_coord}_y_{row.y_coord}.png"
+        for stem, row in zip(stems, rows.itertuples(), strict=True)
+    ]
+    images = [{"bytes": path.read_bytes(), "path": None} for path in paths]
+    rows = rows.assign(image=images, label=rows.tumor, image_id=rows.index).sample(frac=1, random_state=1)
+    splits = np.select(
+        [rows.center == 2, (rows.center == 1) | (rows.split == 1)], ["test", "validation"], "train"
+    )
+    folder = root / "Camelyon17-WILDS"
+    (folder / "data").mkdir(parents=True)
+    for split, part in rows[["image", "label", "center", "image_id", "patient", "node", "slide"]].groupby(
+        splits
+    ):
+        for half in (0, 1):
+            part[half::2].to_parquet(folder / "data" / f"{split}-{half:05}-of-00002.parquet", index=False)
+    return folder
+
+
 def _release(root, name, version):
     folder = root / f"{name}_v{version}"
     folder.mkdir(parents=True)
@@ -121,3 +147,29 @@ def _save(pixels, path):
 
 def _shuffled(rows, columns=None):
     return pd.DataFrame(rows, columns=columns).sample(frac=1, random_state=0, ignore_index=True)
+
+
+def official(name, root, monkeypatch):
+    """`wilds`'s own dataset object: offline, with no torch_scatter, and able to parse FMoW's timestamps."""
+
+    def scatter(src, index, dim_size, reduce):
+        return src.new_zeros(dim_size).scatter_reduce(0, index, src, reduce, include_self=False)
+
+    monkeypatch.setitem(sys.modules, "outdated", None)  # Without it, `wilds` starts no version check.
+    monkeypatch.setitem(sys.modules, "torch_scatter", SimpleNamespace(scatter=scatter, __spec__=None))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)  # Its FMoW module raises this.
+    import wilds
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pd, "to_datetime", partial(pd.to_datetime, format="ISO8601"))
+        return wilds.get_dataset(name, root_dir=str(root), download=False)
+
+
+def official_scores(dataset, split, predictions):
+    """What `wilds` makes of predictions for one split, under tdlib's names for the metrics."""
+    import torch
+
+    subset = dataset.get_subset(split)
+    found, _ = dataset.eval(torch.tensor(list(predictions)), subset.y_array, subset.metadata_array)
+    names = {"acc_avg": "accuracy", "F1-macro_all": "macro_f1", "acc_worst_region": "worst_region_accuracy"}
+    return {ours: float(found[theirs]) for theirs, ours in names.items() if theirs in found}

@@ -1,0 +1,65 @@
+"""Camelyon17, from WILDS's own folder or from the Parquet mirror."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tdlib.data.dataset import Dataset
+from tdlib.data.images import read_rgb
+from tdlib.data.wilds import mirror
+from tdlib.data.wilds.release import Release, read_columns, require
+from tdlib.data.wilds.verify import verified_content
+from tdlib.errors import MissingData
+
+RELEASE = Release(
+    name="camelyon17",
+    version="1.0",
+    table="metadata.csv",
+    images="patches",
+    counts={"train": 302_436, "id_val": 33_560, "val": 34_904, "test": 85_054},
+    credit="CAMELYON17 (Bandi et al., 2018; CC0), as cut and split by WILDS (Koh et al., 2021).",
+)
+_VAL_CENTER, _TEST_CENTER = 1, 2
+_NUMBERS = ["tumor", "slide", "center", "split"]
+
+
+def read(data: Path) -> Dataset:
+    try:
+        folder = RELEASE.find(data, f", or the Parquet files of {mirror.NAME}")
+    except MissingData:
+        if not (shards := mirror.shards(data)):
+            raise
+        folder = mirror.unpack(shards)
+        return _dataset(folder, read_columns(folder / RELEASE.table, ["image"], _NUMBERS), mirror.ABOUT)
+    rows = read_columns(folder / RELEASE.table, numbers=["patient", "node", "x_coord", "y_coord", *_NUMBERS])
+    slide = "patient_" + rows.patient.astype(str).str.zfill(3) + "_node_" + rows.node.astype(str)
+    place = "_x_" + rows.x_coord.astype(str) + "_y_" + rows.y_coord.astype(str)
+    return _dataset(folder, rows.assign(image="patches/" + slide + "/patch_" + slide + place + ".png"))
+
+
+def _dataset(folder: Path, rows: pd.DataFrame, *notes: str) -> Dataset:
+    val, test = rows.center == _VAL_CENTER, rows.center == _TEST_CENTER
+    require(folder / RELEASE.table, rows.tumor, rows.tumor <= 1, "0 or 1")
+    require(folder / RELEASE.table, rows.split, (rows.split <= 1) | val | test, "0 or 1")
+    table = pd.DataFrame(
+        {
+            "image": rows.image,
+            "label": rows.tumor,
+            "domain": rows.center.astype(str),
+            "split": np.select([val, test, rows.split == 1], ["val", "test", "id_val"], "train"),
+            "group": rows.slide.astype(str),
+        }
+    )
+    return Dataset(
+        name=RELEASE.name,
+        kind="pathology",
+        evidence="wilds",
+        metric="accuracy",
+        classes=("normal", "tumor"),
+        size=(96, 96),
+        table=table,
+        read_image=lambda name: read_rgb(folder / name),
+        content=verified_content(folder, table.image.tolist()),
+        about=RELEASE.about(table, *notes),
+    )

@@ -1,0 +1,115 @@
+"""iWildCam, with the masks and boxes that Gao et al. published for it."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from tdlib.data.boxes import Box
+from tdlib.data.dataset import EMPTY, Dataset
+from tdlib.data.images import read_rgb
+from tdlib.data.wilds.release import Release, read_columns, require
+from tdlib.data.wilds.verify import verified_content
+from tdlib.errors import InputError
+
+RELEASE = Release(
+    name="iwildcam",
+    version="2.0",
+    table="metadata.csv",
+    images="train",
+    counts={"train": 129_809, "id_val": 7_314, "id_test": 8_154, "val": 14_961, "test": 42_791},
+    credit="iWildCam (Beery, Cole and Gjoka, 2020; CDLA-Permissive), as split by WILDS (Koh et al., 2021).",
+)
+_UNUSED_LABEL = 99999
+_OVERRUN = 0.02
+
+
+def read(data: Path) -> Dataset:
+    folder = RELEASE.find(data)
+    classes, path = _classes(folder / "categories.csv"), folder / RELEASE.table
+    rows = read_columns(path, ["split", "filename"], ["y", "location_remapped", "sequence_remapped"])
+    require(path, rows.split, rows.split.isin(list(RELEASE.counts)), "one of WILDS's splits")
+    require(path, rows.y, rows.y < len(classes), "in categories.csv")
+    table = pd.DataFrame(
+        {
+            "image": rows.filename,
+            "label": rows.y,
+            "domain": rows.location_remapped.astype(str),
+            "split": rows.split,
+            "group": rows.sequence_remapped.astype(str),
+        }
+    )
+    names = table.image.tolist()
+    ids = [name.rpartition(".")[0] for name in names]
+    beside = [folder.parent, folder, data.absolute(), *([data.absolute().parent] if data.is_file() else [])]
+
+    boxed = 0
+    if results := [path for place in beside if (path := place / "megadetector_results.json").is_file()]:
+        table["boxes"], table["confidence"] = zip(*_detections(results[0], ids), strict=True)
+        boxed = sum(map(bool, table.boxes))
+    mask_folder, masks = _masks(beside, dict(zip(names, ids, strict=True)))
+
+    def read_mask(name: str) -> Image.Image | None:
+        if name not in masks:
+            return None
+        with Image.open(mask_folder / masks[name]) as mask:
+            return mask.copy() if len(mask.getbands()) == 1 else mask.convert("L")
+
+    content = [verified_content(folder / RELEASE.images, names)]
+    if masks:
+        content += [verified_content(mask_folder, list(masks.values())), *masks]
+    return Dataset(
+        name=RELEASE.name,
+        kind="cameras",
+        evidence="wilds",
+        metric="macro_f1",
+        classes=classes,
+        size=(448, 448),
+        table=table,
+        read_image=lambda name: read_rgb(folder / RELEASE.images / name),
+        read_mask=read_mask if masks else None,
+        content=" ".join(content),
+        about=RELEASE.about(table, f"{len(masks):,} frames have a mask, and {boxed:,} a MegaDetector box."),
+    )
+
+
+def _classes(path: Path) -> tuple[str, ...]:
+    rows = read_columns(path, ["name"], ["y"])
+    rows = rows[rows.y != _UNUSED_LABEL].sort_values("y")
+    if rows.y.tolist() != list(range(len(rows))) or rows.name.tolist()[:1] != [EMPTY]:
+        raise InputError(f"{path} must number its classes from 0 without a gap, and 0 must be '{EMPTY}'.")
+    return tuple(rows.name)
+
+
+def _masks(places: list[Path], ids: dict[str, str]) -> tuple[Path, dict[str, str]]:
+    """The first folder with a mask for any of these images, and its file for each image that has one."""
+    for folder in (place / "instance_masks" for place in places):
+        files = {path.name for path in folder.glob("*.png")}
+        if masks := {name: file for name, image_id in ids.items() if (file := f"{image_id}.png") in files}:
+            break
+    return folder, masks
+
+
+def _detections(path: Path, ids: list[str]) -> list[tuple[list[Box], float]]:
+    """Each image's boxes, and the confidence of the best."""
+    found, where = [], ""
+    try:
+        entries = {entry["id"]: entry for entry in json.loads(path.read_bytes())["images"]}
+        for image_id in ids:
+            entry, where = entries.get(image_id, {}), f", image {image_id}"
+            boxes = [_clipped(*each["bbox"]) for each in entry.get("detections") or []]
+            confidence = float(entry["max_detection_conf"]) if boxes else 0.0
+            found.append(([box for box in boxes if min(box[2:]) > 0], confidence))
+    except KeyError as error:
+        raise InputError(f"{path}{where}: there is no {error}.") from None
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Cannot read {path}{where}: {error}.") from None
+    return found
+
+
+def _clipped(x: float, y: float, width: float, height: float) -> Box:
+    if not max(-x, -y, x + width - 1, y + height - 1) <= _OVERRUN:
+        raise ValueError(f"the box {[x, y, width, height]} is not in fractions of the image")
+    left, top = max(x, 0.0), max(y, 0.0)
+    return left, top, min(width - (left - x), 1 - left), min(height - (top - y), 1 - top)
