@@ -64,12 +64,15 @@ class Dataset:
     _cache: dict[str, tuple[Pixels, NDArray[np.bool_]]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        """Refuse splits that leak. A column `picture`, if there is one, gives identical images one name."""
+        if set(self.table.split) == {"new"}:  # Images that are only to be labelled.
+            return
         train = self.table[self.table.split.isin(["train", "background"])]
         unseen = self.table[self.table.split.isin(["val", "test"])]
         for split in ("train", "test"):
             if not len(self.rows(split)):
                 raise InputError(f"{self.name} has no images in the split '{split}'.")
-        for column in self.table.columns.intersection(["domain", "group", "image"]):
+        for column in self.table.columns.intersection(["domain", "group", "image", "picture"]):
             if shared := sorted(set(train[column].dropna()) & set(unseen[column])):
                 raise InputError(f"{self.name}: {column} {some(shared)} is in both train and an OOD split.")
 

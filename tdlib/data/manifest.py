@@ -1,47 +1,149 @@
 """Reading a table of images as a spreadsheet or a person may have saved it."""
 
 import csv
-import io
-from collections.abc import Sequence
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from tdlib.errors import InputError
+from tdlib.errors import InputError, some
+
+MAX_ROWS, MAX_BYTES, MAX_LINE = 1_000_000, 2**28, 2**20
+_TITLE_ROWS = 100
+_Rows = Iterator[tuple[int, list[str]]]
 
 
-def read_manifest(path: Path, columns: Sequence[str]) -> pd.DataFrame:
-    """The named columns, as text, indexed by line number.
+def read_manifest(
+    path: Path, columns: Sequence[str], optional: Sequence[str] = (), faults: list[str] | None = None
+) -> pd.DataFrame:
+    """The named columns of a CSV, TSV or xlsx file, as text, indexed by line number.
 
-    The header is the first row that holds all of them, under any of the usual separators.
+    The header is the first row that holds all of `columns`, under any of the usual separators or on any
+    sheet. An `optional` column that the file lacks is blank, and `attrs["unread"]` names the other columns.
+    A row with too many cells is an error; or, if `faults` is given, it is noted there and left out.
     """
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _from_workbook(path, columns, optional, faults)
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        readings = [_rows(text, separator) for separator in ",;\t|"]
+        _measure(path)
+        readings = [_text_rows(path, separator) for separator in ",;\t|"]
+        return _table(path, *_headed(path, readings, columns)[0], [*columns, *optional], faults)
     except (OSError, UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"Cannot read {path} as UTF-8 CSV: {error}.") from None
-    lacking = list(columns)
+
+
+def limit(path: Path, count: int, most: int, what: str) -> None:
+    if count > most:
+        raise InputError(f"{path} has more than {most:,} {what}, which is the limit.")
+
+
+def _measure(path: Path) -> None:
+    """Refuse a file that is past the limits before any of it is kept in memory."""
+    limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+    with path.open(encoding="utf-8-sig") as file:
+        rows = -1
+        while line := file.readline(MAX_LINE + 1):
+            rows += bool(line.strip(',;\t| "\n'))
+            limit(path, len(line), MAX_LINE, "characters in a line")
+            limit(path, rows, MAX_ROWS, "rows")
+
+
+def _text_rows(path: Path, separator: str) -> _Rows:
+    with path.open(encoding="utf-8-sig") as file:
+        # The added blank line comes back as an empty row, unless an open quote swallows it.
+        reader = csv.reader(chain(file, ["\n"]), delimiter=separator, skipinitialspace=True)
+        end = 0
+        for cells in reader:
+            start, end = end + 1, reader.line_num
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield start, stripped
+        if cells:
+            raise csv.Error(f"a quote on line {start} is never closed")
+
+
+def _from_workbook(
+    path: Path, columns: Sequence[str], optional: Sequence[str], faults: list[str] | None
+) -> pd.DataFrame:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            limit(path, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes once unpacked")
+        with (
+            warnings.catch_warnings(action="ignore"),
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
+            sheets = [_sheet_rows(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            found = _headed(path, sheets, columns)
+            if len(found) > 1:
+                raise InputError(f"{len(found)} sheets of {path} list images. Put all the rows on one sheet.")
+            return _table(path, *found[0], [*columns, *optional], faults)
+    except InputError:
+        raise
+    except Exception as error:  # The archive, the XML parser and openpyxl each raise their own.
+        raise InputError(f"Cannot read {path} as an xlsx workbook: {error}.") from None
+
+
+def _sheet_rows(path: Path, sheet: Any) -> _Rows:
+    def shown(cell: Any) -> str:
+        if isinstance(cell.value, int | float) and cell.value % 1 == 0 and not isinstance(cell.value, bool):
+            digits = cell.number_format if re.fullmatch("0+", cell.number_format) else ""
+            return str(int(cell.value)).zfill(len(digits))
+        return "" if cell.value is None else str(cell.value).strip()
+
+    sheet.reset_dimensions()  # Some programs state them wrongly, which would cut rows off.
+    for line, row in enumerate(sheet.rows, 1):
+        limit(path, line, 2**20, "rows on a sheet")
+        if any(cells := [shown(cell) for cell in row]):
+            yield line, cells
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff]", "", name.lower())
+
+
+def _headed(path: Path, readings: list[_Rows], columns: Sequence[str]) -> list[tuple[list[str], _Rows]]:
+    """The header, and the rows below it, of each reading that has one."""
+    found, nearest, failure = [], list(columns), None
     for rows in readings:
-        for position, (_, cells) in enumerate(rows):
-            header = [cell.lower() for cell in cells]
-            absent = [column for column in columns if column not in header]
-            if not absent:
-                return _table(path, header, rows[position + 1 :])[list(columns)]
-            lacking = min(lacking, absent, key=len)
-    raise InputError(f"{path} has no column named {', '.join(lacking)}.")
+        try:
+            for _, cells in islice(rows, _TITLE_ROWS):
+                keys = set(map(_key, cells))
+                if not (absent := [column for column in columns if _key(column) not in keys]):
+                    found.append((cells, rows))
+                    break
+                nearest = min(nearest, absent, key=len)
+        except csv.Error as error:  # Quotes may pair up only under the right separator.
+            failure = error
+    if not found:
+        raise failure or InputError(f"{path} has no column named {', '.join(nearest)}.")
+    return found
 
 
-def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _table(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> pd.DataFrame:
-    if twice := sorted({name for name in header if name and header.count(name) > 1}):
-        raise InputError(f"{path} has two columns named {', '.join(twice)}.")
+def _table(
+    path: Path, header: list[str], rows: _Rows, wanted: list[str], faults: list[str] | None
+) -> pd.DataFrame:
+    keys = [_key(name) for name in header]
+    if twice := sorted(name for name in wanted if keys.count(_key(name)) > 1):
+        raise InputError(f"{path} has two columns named {some(twice)}.")
+    places = {name: keys.index(_key(name)) for name in wanted if _key(name) in keys}
+    kept = {}
     for line, cells in rows:
         if any(cells[len(header) :]):
-            raise InputError(f"{path}, line {line}: more cells than columns. Is a separator left unquoted?")
-    padded = [(cells + [""] * len(header))[: len(header)] for _, cells in rows]
-    return pd.DataFrame(padded, columns=header, index=[line for line, _ in rows], dtype=str)
+            fault = f"line {line}: more cells than columns. Is a separator left unquoted?"
+            if faults is None:
+                raise InputError(f"{path}, {fault}")
+            faults.append(f"{path.name}, {fault}")
+        elif cells != header:  # Files that were joined repeat it.
+            kept[line] = [cells[place] if place < len(cells) else "" for place in places.values()]
+    limit(path, len(kept), MAX_ROWS, "rows")
+    table = pd.DataFrame(list(kept.values()), columns=list(places), index=list(kept), dtype=str)
+    table = table.reindex(columns=wanted, fill_value="")
+    table.attrs["unread"] = [name for place, name in enumerate(header) if place not in places.values()]
+    return table

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from tdlib.data.dataset import Dataset
 from tdlib.errors import InputError
@@ -37,7 +39,7 @@ def assign_splits(table: pd.DataFrame, folds: int, fold: int, seed: int) -> pd.S
     if len(left := labelled.domain[split == "train"]) and left.nunique() >= 3:
         split[table.domain.isin(min(_parts(left, 5, rng), key=lambda part: left.isin(part).sum()))] = "val"
 
-    groups = table.group.fillna(table.image) if "group" in table else table.image
+    groups = _inseparable(table)
     if (left := groups[(split == "train") & (table.label >= 0)]).nunique() >= 5:
         id_val, id_test = sorted(_parts(left, 10, rng), key=lambda part: left.isin(part).sum())[:2]
         split[groups.isin(id_val) & (split == "train")] = "id_val"
@@ -54,6 +56,16 @@ def resplit(dataset: Dataset, folds: int | None = None, fold: int = 0, seed: int
     folds = folds or dataset.folds
     table = dataset.table.assign(split=assign_splits(dataset.table, folds, fold, seed or 0))
     return replace(dataset, table=table, folds=folds)
+
+
+def _inseparable(table: pd.DataFrame) -> pd.Series:
+    """Each row's group, or else its image. Those that share a picture count as one."""
+    groups = table.group.fillna(table.image) if "group" in table else table.image
+    if "picture" not in table:
+        return groups
+    group, picture = pd.factorize(groups)[0], pd.factorize(table.picture)[0] + len(table)
+    links = coo_array((np.ones(len(table)), (group, picture)), shape=(2 * len(table),) * 2)
+    return pd.Series(connected_components(links, directed=False)[1][group], index=table.index)
 
 
 def _parts(names: pd.Series, parts: int, rng: np.random.Generator) -> list[list[str]]:

@@ -1,0 +1,1 @@
+"""The user's own images: one reader a format, one check, and the dataset that they make."""

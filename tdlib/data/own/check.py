@@ -1,0 +1,175 @@
+"""Counting a user's images, and finding every fault in them at once."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tdlib.data.dataset import EMPTY, SCORED_SPLITS
+from tdlib.data.own import leaks
+from tdlib.data.own.formats import read_listing
+from tdlib.data.own.listing import Entry, Listing, crosswise
+from tdlib.data.own.verify import Sound, verify
+from tdlib.data.splits import assign_splits, usual_folds
+from tdlib.errors import InputError, known
+
+_SPLITS = ("train", *SCORED_SPLITS)
+_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    listing: Listing
+    table: pd.DataFrame
+    """A row for each image, in the order of their paths. Labels are text, and a gap is None."""
+    content: str
+    """A hash of the images and masks."""
+    folds: int | None
+    """How many folds the splits were drawn for; None if they were given, or none can be drawn."""
+    obstacle: str
+    """Why no study can be run on these images, sound as they may be."""
+
+    @property
+    def faults(self) -> list[str]:
+        return [printable(fault) for fault in self.listing.faults]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [printable(warning) for warning in [self.obstacle, *self.listing.warnings] if warning]
+
+    def as_json(self) -> dict[str, Any]:
+        counts = {
+            f"{column}s": dict(sorted(Counter(self.table[column].dropna()).items()))
+            for column in ("label", "domain", "split")
+        }
+        return {"images": len(self.table), **counts, "faults": self.faults, "warnings": self.warnings}
+
+    def text(self) -> str:
+        found, table = self.as_json(), self.table
+        lines = [
+            printable(f"{len(table):,} images, read as {self.listing.format}."),
+            f"{sum(map(bool, table.boxes)):,} have boxes, and {table['mask'].count():,} have masks.",
+        ]
+        drawn = f" (drawn with seed 0; fold 0 of {self.folds})" if self.folds else ""
+        for key, title in {"labels": "Labels", "domains": "Domains", "splits": f"Splits{drawn}"}.items():
+            if found[key]:
+                lines += ["", title, *(f"{n:>9,}  {printable(name)}" for name, n in found[key].items())]
+        for key in ("warnings", "faults"):
+            if found[key]:
+                lines += ["", f"{key.title()}: {len(found[key]):,}", *(f"  {line}" for line in found[key])]
+        return "\n".join(lines if found["faults"] else [*lines, "", "No faults."])
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a name cannot garble the terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def check(path: Path) -> Check:
+    listing = read_listing(Path(path))
+    entries = _usable(listing)
+    table, content = _examine(listing, entries)
+    _check_names(table, listing)
+    folds, obstacle = None, ""
+    if any(entry.split for entry in entries):
+        leaks.in_given_splits(table, listing)
+        splits = [table.split]
+    else:
+        leaks.across_domains(table, listing)
+        splits = []
+    # A row with a gap is a fault already. Stand-ins let the splits be counted all the same.
+    whole = table.dropna(subset=["label", "domain"]).assign(label=0)
+    whole = whole.assign(picture=whole.picture.fillna(whole.image))
+    try:
+        if not splits or whole.domain.nunique() < 2:
+            count = usual_folds(whole.domain.nunique())
+            splits, folds = [assign_splits(whole, count, fold, 0) for fold in range(max(count, 1))], count
+            table["split"] = splits[0]
+    except InputError as error:
+        obstacle = str(error) if len(whole) else "No image has both a label and a domain."
+    if table.label.nunique() == 1:
+        obstacle = obstacle or "All images have one label, so there is nothing to tell apart."
+    for fold, split in enumerate(splits):
+        unseen = set(table.label.dropna()) - set(table.label[split.index[split == "train"]])
+        listing.warn(f"Labels never seen in training{f' in fold {fold}' * (len(splits) > 1)}", list(unseen))
+    return Check(listing, table, content, folds, obstacle)
+
+
+def _usable(listing: Listing) -> list[Entry]:
+    """The entries that a study takes, their text tidied, in the order of their paths."""
+    needed = ["path", "label", "domain"]
+    needed += [name for name in ("split", "region") if any(getattr(each, name) for each in listing.entries)]
+    kept: dict[str, Entry] = {}
+    left_out = defaultdict(list)
+    for entry in listing.entries:
+        if entry.unusable:
+            left_out[entry.unusable].append(entry.path)
+            continue
+        if blank := [name for name in needed if not getattr(entry, name)]:
+            hint = " (COCO Camera Traps calls the domain `location`)" * ("COCO" in listing.format)
+            listing.faults.append(f"{entry} has no {' and no '.join(blank)}{hint}.")
+        for name in ("label", "domain", "group", "region"):
+            setattr(entry, name, unicodedata.normalize("NFC", getattr(entry, name)))
+        if re.search("[\ud800-\udfff]", entry.path + entry.label + entry.domain + entry.group):
+            listing.faults.append(f"{entry} has a name that is not valid Unicode. Rename it.")
+            continue
+        entry.label = EMPTY if entry.label.lower() == EMPTY else entry.label
+        if entry.split and entry.split not in _SPLITS:
+            try:
+                entry.split = known("split", _SPELLINGS.get(entry.split.lower(), entry.split), _SPLITS)
+            except InputError as error:
+                listing.faults.append(f"{entry}: {error}")
+        if entry.path and (first := kept.setdefault(entry.path, entry)) is not entry:
+            splits = f", in {first.split} and in {entry.split}" * (first.split != entry.split)
+            listing.faults.append(f"{entry} is listed twice{splits}; see {first.where}.")
+    for reason, names in left_out.items():
+        listing.warn(f"Images left out, {reason}", names)
+    return [kept[name] for name in sorted(kept)]
+
+
+def _examine(listing: Listing, entries: list[Entry]) -> tuple[pd.DataFrame, str]:
+    """Open the files, and fit the boxes to them. `picture` is the path of the first identical image."""
+    images = verify(listing.folder, {entry.path for entry in entries})
+    masks = verify(listing.folder, {entry.mask for entry in entries if entry.mask}, masks=True)
+    content, rows, turned = hashlib.sha256(), [], []
+    pictures: dict[str, str] = {}
+    for entry in entries:
+        image, mask, picture, boxes = images[entry.path], masks.get(entry.mask), None, []
+        if isinstance(mask, str):
+            listing.faults.append(f"{entry} has the mask {entry.mask}, which {mask}.")
+        if isinstance(image, str):
+            listing.faults += [f"{entry} {fault}." for fault in (image, entry.box_fault) if fault]
+        else:
+            picture, size = pictures.setdefault(image.picture, entry.path), (image.width, image.height)
+            content.update(f"{image.file} {mask.file if isinstance(mask, Sound) else ''}\n".encode())
+            if isinstance(mask, Sound) and crosswise((mask.width, mask.height), size):
+                turned.append(entry.mask)
+            try:
+                boxes = entry.fractions(size)
+            except InputError as error:
+                listing.faults.append(f"{entry} {error}.")
+        texts = entry.path, entry.label, entry.domain, entry.split, entry.group, entry.region, entry.mask
+        rows.append((*(text or None for text in texts), picture, boxes, entry))
+    listing.warn("Masks that lie crosswise to their upright image, and are stretched over it", turned)
+    columns = ["image", "label", "domain", "split", "group", "region", "mask", "picture", "boxes", "entry"]
+    return pd.DataFrame(rows, columns=columns, dtype=object), content.hexdigest()
+
+
+def _check_names(table: pd.DataFrame, listing: Listing) -> None:
+    for column in ("label", "domain"):
+        spellings = defaultdict(list)
+        for name in sorted(set(table[column].dropna())):
+            spellings[re.sub(r"[\s_-]+", " ", name.casefold())].append(name)
+        alike = [" / ".join(names) for names in spellings.values() if len(names) > 1]
+        listing.warn(f"{column.title()}s that are spelled alike, and are counted apart", alike)
+    misnamed = [name for name in set(table.domain.dropna()) if name.lower() in ("train", "val", "test")]
+    listing.warn("Domains that are named like splits, though a domain is a camera or a hospital", misnamed)
+    labelled = table.dropna(subset=["picture", "label"]).drop_duplicates(["picture", "label"])
+    twins = labelled[labelled.duplicated("picture")]
+    listing.warn("Identical images with different labels", (twins.picture + " = " + twins.image).tolist())

@@ -1,0 +1,88 @@
+"""COCO Camera Traps: one JSON file of images, categories and annotations."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from tdlib.data.manifest import MAX_ROWS, limit
+from tdlib.data.own.listing import LENIENT, Entry, Listing, Numbers, records
+
+_Side = Annotated[float, Field(ge=-1, lt=1e9)]
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Image:
+    id: str
+    file_name: str
+    location: str | None = None
+    seq_id: str | None = None
+    width: _Side | None = None
+    height: _Side | None = None
+    corrupt: bool | None = None
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Category:
+    id: str
+    name: str
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Annotation:
+    image_id: str
+    category_id: str
+    bbox: Numbers | tuple[()] | None = None
+
+
+def read(path: Path, content: dict[str, Any], labelled: bool) -> Listing:
+    listing = Listing(path.parent, "COCO Camera Traps", [path])
+    if not labelled:
+        content = {"categories": [], "annotations": []} | content
+    names: dict[str, str] = {}
+    for where, category in records(listing, path, content, "categories", _Category):
+        if names.setdefault(category.id, category.name) != category.name:
+            listing.faults.append(f"{where}: another category has the id {category.id!r}.")
+
+    entries: dict[str, Entry] = {}
+    for where, image in records(listing, path, content, "images", _Image):
+        entry = Entry(
+            listing.name(image.file_name), where, "", image.location or "", group=image.seq_id or ""
+        )
+        if image.width and image.height and min(image.width, image.height) >= 1:
+            entry.frame = image.width, image.height
+        entry.unusable = "marked as corrupt" if image.corrupt else ""
+        if entries.setdefault(image.id, entry) is not entry:
+            listing.faults.append(f"{where}: another image has the id {image.id!r}.")
+    limit(path, len(entries), MAX_ROWS, "images")
+
+    labels, boxes = defaultdict(set), defaultdict(list)
+    for where, note in records(listing, path, content, "annotations", _Annotation):
+        if note.image_id not in entries:
+            listing.faults.append(f"{where}: no image has the id {note.image_id!r}.")
+        elif note.category_id not in names:
+            listing.faults.append(f"{where}: no category has the id {note.category_id!r}.")
+        else:
+            labels[note.image_id].add(names[note.category_id])
+            if note.bbox:
+                boxes[note.image_id].append(note.bbox)
+    for key, entry in entries.items():
+        entry.take_label(labels.pop(key, set()))
+        entry.boxes = boxes.pop(key, ())
+    listing.entries = list(entries.values())
+    _find_images(listing)
+    return listing
+
+
+def _find_images(listing: Listing) -> None:
+    """Archives often unpack into a folder beside the JSON file, which `file_name` leaves out."""
+
+    def holds(folder: Path) -> bool:
+        return any(os.path.isfile(folder / entry.path) for entry in listing.entries[:100])  # noqa: PTH113
+
+    if not holds(listing.folder) and len(found := list(filter(holds, listing.folder.iterdir()))) == 1:
+        for entry in listing.entries:
+            entry.path = f"{found[0].name}/{entry.path}"

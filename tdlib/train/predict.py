@@ -1,0 +1,165 @@
+"""Labelling new images with a finished run."""
+
+import csv
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+from tqdm import tqdm
+
+from tdlib.augment.base import send
+from tdlib.data.boxes import Box
+from tdlib.data.dataset import Dataset, Pixels
+from tdlib.data.images import read_mask, read_upright
+from tdlib.data.own.check import printable
+from tdlib.data.own.formats import read_listing
+from tdlib.data.own.listing import Entry, Listing
+from tdlib.data.own.verify import THREADS
+from tdlib.errors import InputError
+from tdlib.files import replacing
+from tdlib.methods import METHODS, Method
+from tdlib.record import Run
+from tdlib.settings import Settings
+from tdlib.train import devices
+from tdlib.train.batches import make_augmentation
+from tdlib.train.models import Classifier
+from tdlib.train.scoring import outputs
+
+_BATCH_PIXELS = 2**20
+
+
+class _Opened(NamedTuple):
+    entry: Entry
+    pixels: Pixels
+    boxes: list[Box]
+
+
+class _Labeller:
+    """A run's model at the checkpoint that its study reports, on this machine's best device."""
+
+    def __init__(self, run: Run) -> None:
+        if not run.about_path.is_file():
+            raise InputError(f"{run.folder} holds no run.json. Give one of the folders in a study's runs/.")
+        try:
+            if not run.finished:
+                raise InputError(f"{run.folder} has not finished training. Run its study again.")
+            self.settings, self.data = Settings(**run.about["settings"]), run.about["data"]
+            self.method, self.size = METHODS[self.settings.method], tuple(self.data["size"])
+            self.model = Classifier(self.settings.model, False, self.size, len(self.data["classes"]))
+            self.model.load_state_dict(load_file(run.weights_path(run.picks[run.rule()])))
+        except InputError:
+            raise
+        except (OSError, SafetensorError, RuntimeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"The run in {run.folder} is damaged or incomplete: {error}") from None
+        self.device = devices.choose_device("auto")
+        self.precision = devices.choose_precision(self.settings.precision, self.device)
+        self.model.to(self.device).eval()
+
+    def open(self, folder: Path, entry: Entry) -> _Opened | str:
+        """The image at the model's size, or else what is wrong with it."""
+        subject = str(entry)
+        try:
+            image = read_upright(folder / entry.path)
+            boxes = entry.fractions(image.size) if self.method.at_evaluation else []
+            if self.method.at_evaluation and entry.mask:
+                subject += f" has the mask {entry.mask}, which"
+                read_mask(folder / entry.mask)
+        except InputError as error:
+            return f"{subject} {error}."
+        pixels = np.asarray(image.resize(self.size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
+        return _Opened(entry, pixels, boxes)
+
+    def label(self, folder: Path, batch: list[_Opened]) -> list[tuple[str, str, float]]:
+        scores = outputs(self.model, [self._inputs(folder, batch)], self.precision).softmax(1)
+        return [
+            (opened.entry.path, self.data["classes"][row.argmax()], round(float(row.max()), 4))
+            for opened, row in zip(batch, scores.numpy(), strict=True)
+        ]
+
+    def _inputs(self, folder: Path, batch: list[_Opened]) -> Tensor:
+        pixels = np.stack([opened.pixels for opened in batch])
+        images = send(pixels, self.device)
+        if not self.method.at_evaluation:
+            return images
+        masks = {opened.entry.path: opened.entry.mask for opened in batch}
+        rows = [(opened.entry.path, -1, "", "new", opened.boxes) for opened in batch]
+        dataset = Dataset(
+            name=self.settings.dataset,
+            **{fact: self.data[fact] for fact in ("kind", "evidence", "metric")},
+            classes=tuple(self.data["classes"]),
+            size=self.size,
+            table=pd.DataFrame(rows, columns=["image", "label", "domain", "split", "boxes"]),
+            read_image=lambda name: read_upright(folder / name),
+            read_mask=lambda name: read_mask(folder / masks[name]) if masks[name] else None,
+            content="",
+            stored={"images": pixels},
+        )
+        augmentation = make_augmentation(self.settings, dataset)
+        assert augmentation, f"{self.settings.method} has no augmentation to apply"
+        return augmentation(images, np.arange(len(batch)), np.random.default_rng(0))
+
+
+def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
+    """Write `path, label, confidence`, a batch at a time, and return what could not be labelled."""
+    run = Run(Path(run_dir))
+    labeller, listing, out = _Labeller(run), read_listing(Path(images), labelled=False), Path(out)
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise InputError(f"--out names a file that ends in .csv, and {out} is not one.")
+    if out.exists() and any(out.samefile(file) for file in [*listing.files, run.log_path]):
+        raise InputError(f"{out} is one of the inputs. Give --out another name.")
+    if labeller.method.at_evaluation:
+        _need_foregrounds(listing, labeller.method)
+    for note in [*listing.warnings, *listing.faults]:
+        _say(note)
+
+    failed, entries = list(listing.faults), listing.entries
+    step = max(1, _BATCH_PIXELS // (labeller.size[0] * labeller.size[1]))
+    with (
+        replacing(out) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ThreadPoolExecutor(THREADS) as pool,
+        tqdm(desc="Labelling", total=len(entries), unit="image") as bar,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(["path", "label", "confidence"])
+        for start in range(0, len(entries), step):
+            some = entries[start : start + step]
+            opened = list(pool.map(lambda entry: labeller.open(listing.folder, entry), some))
+            for entry, each in zip(some, opened, strict=True):
+                if isinstance(each, str):
+                    failed.append(entry.path or entry.where)
+                    _say(f"Not labelled: {each}")
+            if batch := [each for each in opened if isinstance(each, _Opened)]:
+                labelled = labeller.label(listing.folder, batch)
+                writer.writerows((_as_text(path), _as_text(label), sure) for path, label, sure in labelled)
+            bar.update(len(some))
+    return failed
+
+
+def _need_foregrounds(listing: Listing, method: Method) -> None:
+    masks = "boxes" not in method.needs
+    bare = [entry.path for entry in listing.entries if not (entry.boxes or (masks and entry.mask))]
+    what = "boxes or masks" if masks else "boxes"
+    if len(bare) == len(listing.entries) and not listing.detected:
+        raise InputError(
+            f"{method.title} needs to know where the animals are, and these images have no {what}. "
+            "Give a manifest that has them, or put MegaDetector's JSON in the images' folder."
+        )
+    listing.warn(f"Images with no {what}, which {method.title} treats as frames with no detection", bare)
+
+
+def _as_text(cell: str) -> str:
+    """With a leading apostrophe if a spreadsheet would take it for a formula."""
+    return re.sub(r"^(?=[=+\-@\t\r'])", "'", cell)
+
+
+def _say(line: str) -> None:
+    tqdm.write(printable(line), file=sys.stderr)
