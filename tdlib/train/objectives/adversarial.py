@@ -11,12 +11,14 @@ from tdlib.train.objectives.erm import Erm
 WIDTH = 1024
 
 
-def reverse_gradient(features: Tensor, weight: float) -> Tensor:
-    """The same values, whose gradient is multiplied by −`weight` on its way back."""
-    return features.detach() - weight * (features - features.detach())
+def reverse_gradient(features: Tensor) -> Tensor:
+    """The same values, whose gradient changes its sign on the way back."""
+    return features.detach() - (features - features.detach())
 
 
 class Dann(Erm):
+    """λ weights the whole domain loss, so it scales the discriminator's gradient too."""
+
     def prepare(self) -> None:
         layers: list[nn.Module] = []
         for inputs in (self.model.head.in_features, WIDTH):
@@ -34,9 +36,9 @@ class Dann(Erm):
 
     def loss(self, batch: Batch, step: int) -> Tensor:
         features = self.model.features(batch.images)
-        opposed = reverse_gradient(features, self.settings.own("penalty"))
-        guess = self.adversary["discriminator"](self.shown(opposed, batch))
-        return cross_entropy(self.model.head(features), batch.targets) + cross_entropy(guess, batch.domains)
+        guess = self.adversary["discriminator"](self.shown(reverse_gradient(features), batch))
+        domain_loss = self.settings.own("penalty") * cross_entropy(guess, batch.domains)
+        return cross_entropy(self.model.head(features), batch.targets) + domain_loss
 
     def shown(self, features: Tensor, batch: Batch) -> Tensor:
         """What the discriminator sees."""
