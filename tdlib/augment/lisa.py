@@ -10,7 +10,7 @@ from tdlib.data.dataset import Dataset
 
 
 class Partners:
-    """Draws, for each row, one of the training rows with its label and another domain; -1 if there is none."""
+    """Draws, for each row, a training row with its label and another domain; -1 if there is none."""
 
     def __init__(self, dataset: Dataset) -> None:
         # Sorted by label and then domain, the partners are the label's block less the row's own block.

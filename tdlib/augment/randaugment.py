@@ -85,6 +85,8 @@ class RandAugment(Augmentation):
 
     def __init__(self, k: int = 2, p: float = 1.0) -> None:
         super().__init__(p)
+        if k < 1:
+            raise ValueError(f"k is a count of operations, from 1, not {k}.")
         self.k = k
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:

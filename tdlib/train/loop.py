@@ -19,7 +19,7 @@ from tdlib.train.batches import Batch, Batches
 from tdlib.train.models import Classifier
 from tdlib.train.objectives.adversarial import Dann
 from tdlib.train.objectives.erm import Erm
-from tdlib.train.recorder import Recorder
+from tdlib.train.recorder import STATE, Recorder
 from tdlib.train.scoring import domain_probe
 from tdlib.train.timeline import Timeline
 
@@ -27,7 +27,7 @@ _NAN_CHECK_STEPS = 200
 
 
 def train(settings: Settings, dataset: Dataset, out: str | Path) -> Run:
-    """Train into the run's own folder within `out`. A finished run is left alone, and a broken one resumed."""
+    """Train into the run's own folder within `out`. A finished run is left alone; a broken one resumes."""
     check_needs(settings, dataset)
     run = Run(Path(out) / settings.run_name(dataset.fingerprint))
     run.folder.mkdir(parents=True, exist_ok=True)
@@ -35,6 +35,7 @@ def train(settings: Settings, dataset: Dataset, out: str | Path) -> Run:
         if not run.finished:
             with _threads_of(run):
                 _fit(settings, dataset, run)
+        (run.folder / STATE).unlink(missing_ok=True)
     return run
 
 
@@ -66,6 +67,10 @@ class Trainer:
         optimizers = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
         self.optimizer = optimizers[settings.optimizer](groups, **options)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "float16")
+        if self.scaler.is_enabled() and options.get("momentum"):
+            # If the scaler skips the first step, fused SGD keeps unwritten memory as its momentum.
+            for weight in (weight for group in groups for weight in group["params"]):
+                self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
     def batches_for(self, steps: range) -> Iterator[Batch]:
         return self.batches.ahead(lambda step: self.batches.for_training(self.sample(step), step), steps)

@@ -76,6 +76,6 @@ def _from_timm(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
         if not pretrained:
             raise
         raise InputError(
-            f"The pretrained weights of {name} cannot be had ({type(error).__name__}). Download them once with "
-            "a connection, or train from scratch with --set pretrained=false."
+            f"The pretrained weights of {name} cannot be had ({type(error).__name__}). Download them once "
+            "with a connection, or train from scratch with --set pretrained=false."
         ) from None

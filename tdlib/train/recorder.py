@@ -20,6 +20,7 @@ from tdlib.train.batches import Batches
 from tdlib.train.models import Classifier
 from tdlib.train.timeline import Timeline
 
+STATE = "state.pt"
 _COLUMNS = ["step", "epoch", "epoch_end", "split", "metric", "value"]
 
 
@@ -30,7 +31,7 @@ class Diverged(RuntimeError):
 class Recorder:
     def __init__(self, run: Run, batches: Batches, timeline: Timeline, precision: str) -> None:
         self.run, self.batches, self.timeline, self.precision = run, batches, timeline, precision
-        self.state_path = run.folder / "state.pt"
+        self.state_path = run.folder / STATE
         self.log: list[tuple] = []
         if not run.about_path.exists():
             self._show_augmentation()
@@ -68,7 +69,6 @@ class Recorder:
 
     def finish(self, **found: Any) -> None:
         write_json(self.run.about_path, self.run.about | found | {"finished": True})
-        self.state_path.unlink()
 
     def diverged(self, step: int) -> Diverged:
         write_json(self.run.about_path, self.run.about | {"diverged": step})

@@ -28,7 +28,7 @@ class Timeline:
         self.evaluations = sorted(planned)
 
     def ends_epoch(self, step: int) -> bool:
-        """Whether a run that validates once an epoch would do so here. Such a run also validates at its end."""
+        """Whether a run that validates once an epoch would do so here. It also validates at its end."""
         by_epochs = bool(self.settings.each_epoch or self.settings.validate_every)
         return by_epochs and (step % self.per_epoch == 0 or step == self.steps)
 

@@ -9,7 +9,7 @@ from tdlib.train.objectives.erm import Erm
 
 
 class Fish(Erm):
-    """`model` takes the inner steps, and `outer` the meta steps. Each inner step counts as one of the run's."""
+    """`model` takes the inner steps, and `outer` the meta steps. An inner step is one step of the run."""
 
     def prepare(self) -> None:
         self.outer = deepcopy(self.model).requires_grad_(False)

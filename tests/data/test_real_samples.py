@@ -1,0 +1,99 @@
+"""The readers of the two real samples, against the counts that their sources give."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from tdlib.augment.copy_paste import background_pools
+from tdlib.data import load_dataset
+from tdlib.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def cameras(samples):
+    return load_dataset("cct-night", samples, (384, 280))
+
+
+@pytest.fixture(scope="module")
+def manifest(samples):
+    table = pd.read_csv(samples / "cct-night" / "manifest.csv", dtype=str)
+    return table.set_index(table.filename.str.replace("\\", "/"))
+
+
+@pytest.fixture(scope="module", params=["radboud-to-utrecht", "utrecht-to-radboud"])
+def hospitals(samples, request):
+    return load_dataset(request.param, samples)
+
+
+def test_frames_keep_their_species_cameras_and_splits(cameras, manifest):
+    table = cameras.table.query("label >= 0")
+    listed = manifest.loc[table.image]
+    assert (len(cameras.table), len(table), cameras.table.domain.nunique()) == (1200, 1026, 117)
+    assert [cameras.classes[label] for label in table.label] == listed["class"].tolist()
+    assert table.domain.tolist() == listed.location.tolist()
+    assert table.split.replace("id_test", "train").tolist() == listed.split.tolist()
+    assert len(cameras.rows("test")) == 195
+    domains = table.groupby("split").domain.agg(set)
+    assert domains["id_test"] <= domains["train"]
+
+
+def test_frames_without_a_box_are_never_scored_and_only_training_cameras_lend_them(cameras):
+    unboxed = cameras.table[~cameras.table.boxes.map(bool)]
+    assert unboxed.split.value_counts().to_dict() == {"background": 107, "unused": 67}
+    assert all(
+        np.array_equal(x, cameras.rows("background")) for x in background_pools(cameras, False).values()
+    )
+
+
+def test_boxes_become_fractions_within_the_frame(cameras, manifest, samples):
+    table = cameras.table.query("label >= 0")
+    boxes = np.concatenate(table.boxes.tolist())
+    assert boxes.min() >= 0 and (boxes[:, :2] + boxes[:, 2:]).max() <= 1 + 1e-9
+    assert np.median(boxes[:, 2] * boxes[:, 3]) == pytest.approx(0.037, abs=0.001)
+    with Image.open(samples / "cct-night" / table.image.iloc[0]) as image:
+        in_pixels = [float(number) for number in manifest.bbox[table.image.iloc[0]].split(";")]
+        assert boxes[0] * (image.size * 2) == pytest.approx(in_pixels)
+
+
+def test_one_hospital_trains_and_the_other_is_the_test(hospitals):
+    table = hospitals.table
+    assert (table.groupby(["domain", "label"]).size() / 16).tolist() == [29, 28, 16, 16]
+    train_on, test_on = hospitals.name.split("-to-")
+    assert table.groupby("split").domain.agg(set).to_dict() == {
+        "train": {train_on},
+        "id_val": {train_on},
+        "test": {test_on},
+    }
+    assert table.groupby("split").label.nunique().eq(2).all()
+
+
+def test_no_pixel_of_a_slide_is_in_both_train_and_id_val(hospitals):
+    numbers = hospitals.table.image.str.extract(r"_(\d+)_(\d+)_(\d+)\.png#(\d+),(\d+)").astype(int).to_numpy()
+    slide, corner = numbers[:, 0], numbers[:, 1:3] + numbers[:, 3:]
+    train, held_out = hospitals.rows("train")[:, None], hospitals.rows("id_val")
+    near = abs(corner[train] - corner[held_out]).max(axis=2) < 64
+    assert not (near & (slide[train] == slide[held_out])).any()
+
+
+def test_a_tiles_sixteen_patches_are_the_tile(hospitals, samples):
+    joined = (
+        hospitals.images(range(16)).reshape(4, 4, 3, 64, 64).transpose(0, 3, 1, 4, 2).reshape(256, 256, 3)
+    )
+    with Image.open(samples / "camelyon16-tiles" / hospitals.table.image[0].partition("#")[0]) as tile:
+        assert np.array_equal(joined, np.asarray(tile)[..., :3])
+
+
+def test_truncated_and_missing_frames_are_named_and_counted(samples, manifest, tmp_path):
+    folder, listed = tmp_path / "cct-night", manifest.head(3)
+    for name in listed.index[:2]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(samples / "cct-night" / name, folder / name)
+    listed.to_csv(folder / "manifest.csv", index=False)
+    _, truncated, missing = listed.index
+    (folder / truncated).write_bytes((folder / truncated).read_bytes()[:2000])
+    with pytest.raises(InputError, match="2 of 3 images") as refusal:
+        load_dataset("cct-night", tmp_path)
+    assert f"{truncated} (truncated" in str(refusal.value) and f"{missing} (missing)" in str(refusal.value)
