@@ -100,6 +100,12 @@ def test_what_cannot_be_computed_is_null(tmp_path):
     assert found["correlation"] == {"acc_avg": None, "F1-macro_all": None}
 
 
+def test_a_metric_that_only_test_has_is_named(tmp_path):
+    found = audited(tmp_path, val="epoch,acc_avg\n0,0.5\n", test=TEST)
+    assert found["main_metric"] == "acc_avg"
+    assert ["F1-macro_all" in note for note in found["notes"]] == [True]
+
+
 def test_an_error_is_best_when_lowest(tmp_path):
     found = audited(tmp_path, val="epoch,mse_all\n0,3\n1,1\n2,2\n", test="epoch,mse_all\n0,5\n1,4\n2,3\n")
     assert (found["selected"], rule(found, "val", "mse_all")["cost"]) == ({"mse_all": 1}, 1)

@@ -41,7 +41,7 @@ def study_of(name, data, folder, **more):
     settings = make_settings(given | {"device": "cpu"} | more)
     dataset = resplit(load_dataset(name, data, (32, 32)), seed=settings.split_seed)
     run = train(settings, dataset, folder / "runs")
-    entry = Entry(run.folder.name, name, "erm", "", 2, 0, 1, None)
+    entry = Entry(run.folder.name, name, "erm", "default", 2, 0, 1, None)
     StudyFolder(folder).write([entry])
     return entry, run
 

@@ -68,7 +68,10 @@ def audit(log_dir: str | Path) -> Audit:
     if val.empty:
         raise InputError(f"{paths['val']} has no whole row of scores yet.")
     main = next((metric for metric in _MAIN_METRICS if metric in val), val.columns[0])
-    test = logs.pop("test", val[:0]).reindex(columns=val.columns)
+    test = logs.pop("test", val[:0])
+    if len(test) and len(unshared := val.columns.symmetric_difference(test.columns)):
+        notes.append(f"Only one of val_eval.csv and test_eval.csv has scores for {some(list(unshared))}.")
+    test = test.reindex(columns=val.columns)
 
     rules = []
     for split, log in logs.items():

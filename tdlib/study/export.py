@@ -67,7 +67,7 @@ def _labels(entry: Entry, run: Run) -> dict[str, str]:
 
 def _folder_name(entry: Entry) -> str:
     """A variant's name is free text: its words are kept, and a hash tells apart those with the same words."""
-    if not entry.variant:
+    if entry.variant in ("", "default"):
         return entry.method
     words = "-".join(re.findall(r"[a-z0-9]+", entry.variant.lower()))[:40]
     return "-".join(

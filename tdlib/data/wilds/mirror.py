@@ -22,11 +22,10 @@ def shards(data: Path) -> list[Path]:
     homes = [data, *(path for path in data.glob("*") if "camelyon17" in path.name.lower())]
     for folder in (folder for home in homes for folder in (home, home / "data")):
         if found := [match for path in folder.glob("*.parquet") if (match := _SHARD.fullmatch(path.name))]:
-            counts = {"train": 1, "validation": 1, "test": 1} | {each[1]: int(each[2]) for each in found}
+            counts = dict(sorted((match[1], int(match[2])) for match in found))
             names = [f"{split}-{i:05}-of-{n:05}.parquet" for split, n in counts.items() for i in range(n)]
-            absent = {each: each.split("-")[0] for each in names if not (folder / each).is_file()}
-            present = {each[1] for each in found}
-            if lacking := [name if split in present else f"{split}-*" for name, split in absent.items()]:
+            names += [f"{split}-*" for split in ("train", "validation", "test") if split not in counts]
+            if lacking := [name for name in names if not (folder / name).is_file()]:
                 raise InputError(f"The mirror in {folder} is not whole: it lacks {some(lacking)}.")
             return [folder.absolute() / name for name in names]
     return []
