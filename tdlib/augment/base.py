@@ -18,21 +18,37 @@ def send(array: NDArray, device: torch.device) -> Tensor:
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
+def to_bytes(pixels: Tensor) -> Tensor:
+    """Round floats from 0 to 255 to uint8, overwriting them. A CPU is three times as fast by way of int16."""
+    return pixels.round_().to(torch.int16 if pixels.is_cpu else torch.uint8).to(torch.uint8)
+
+
 def blend(images: Tensor, others: Tensor, weight: Tensor) -> Tensor:
     """`weight` of `images` and the rest of `others`, rounded to uint8."""
-    return others.float().lerp_(images.float(), weight).round_().to(torch.uint8)
+    return to_bytes(others.float().lerp_(images.float(), weight))
+
+
+def piece_size(images: Tensor) -> int:
+    """A GPU takes all images at once. A CPU takes a few at a time, so that their floats stay in its cache."""
+    return max(1, _CACHE_PIXELS // images.shape[-2:].numel() if images.is_cpu else len(images))
 
 
 def each_piece(images: Tensor, chosen: Rows, new: Callable[[Tensor, slice], Tensor]) -> None:
-    """Replace the chosen images with `new(those images, their slice of chosen)`.
-
-    A GPU takes them all at once. A CPU takes a few at a time, so that their floats stay in its cache.
-    """
-    size = max(1, _CACHE_PIXELS // images[0, 0].numel()) if images.is_cpu else len(images)
+    """Replace the chosen images with `new(those images, their slice of chosen)`."""
+    size = piece_size(images)
     for start in range(0, len(chosen), size):
         at = slice(start, start + size)
         places = send(chosen[at], images.device)
-        images[places] = new(images.index_select(0, places), at)
+        changed = new(images.index_select(0, places), at)
+        if images.is_cpu:  # NumPy copies whole images, where torch copies byte by byte.
+            images.numpy()[chosen[at]] = changed.numpy()
+        else:
+            images[places] = changed
+
+
+def copy_of(images: Tensor) -> Tensor:
+    """`clone`. NumPy asks Linux for huge pages, which spares a large batch thousands of page faults."""
+    return torch.from_numpy(images.numpy().copy()) if images.is_cpu else images.clone()
 
 
 def as_batch(images: Tensor) -> Tensor:
@@ -69,12 +85,11 @@ class Augmentation:
         rows = np.arange(len(batch)) if rows is None else np.asarray(rows).reshape(-1)
         gate, mirror = rng.random((2, len(batch)))
         chosen = np.flatnonzero(gate < self.p)
-        result = batch.clone()
+        result = copy_of(batch)
         if len(chosen) and batch.numel():
             self.change(result, chosen, rows, rng)
-        if self.flips:
-            flipped = send(chosen[mirror[chosen] < 0.5], batch.device)
-            result.index_copy_(0, flipped, result.index_select(0, flipped).flip(-1))
+            if self.flips:
+                each_piece(result, chosen[mirror[chosen] < 0.5], lambda some, _: some.flip(-1))
         return result.view(images.shape)
 
     def with_targets(

@@ -5,7 +5,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from tdlib.augment.base import Augmentation, Rows, blend, each_piece, send
-from tdlib.data.dataset import Dataset
+from tdlib.data.dataset import Dataset, Pixels
 
 
 def paste(images: Tensor, foregrounds: Tensor, backgrounds: Tensor) -> Tensor:
@@ -41,8 +41,20 @@ class CopyPaste(Augmentation):
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         chosen = chosen[[len(self.pools.get(label, ())) > 0 for label in self.labels[rows[chosen]]]]
         foregrounds = self.dataset.foregrounds(rows[chosen])
-        found = foregrounds.any(axis=(1, 2, 3))
+        found = foregrounds.max(axis=(1, 2, 3)) > 0
         chosen, foregrounds = chosen[found], foregrounds[found]
         drawn = np.array([rng.choice(self.pools[label]) for label in self.labels[rows[chosen]]], np.intp)
         masks, backgrounds = send(foregrounds, images.device), send(self.dataset.images(drawn), images.device)
-        each_piece(images, chosen, lambda some, at: paste(some, masks[at], backgrounds[at]))
+
+        def pasted(some: Tensor, at: slice) -> Tensor:
+            window, result = _window(foregrounds[at]), backgrounds[at]
+            result[window] = paste(some[window], masks[at][window], result[window])
+            return result
+
+        each_piece(images, chosen, pasted)
+
+
+def _window(foregrounds: Pixels) -> tuple[slice, ...]:
+    """The least rectangle that holds all the animals. Outside it there is nothing to blend."""
+    down, across = (np.flatnonzero(foregrounds.max(axis=(0, 1, axis))) for axis in (3, 2))
+    return np.s_[:, :, down[0] : down[-1] + 1, across[0] : across[-1] + 1]

@@ -1,16 +1,15 @@
 """The ablation that keeps the animal and nothing else."""
 
-import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, each_piece, send
+from tdlib.augment.base import Augmentation, Rows, each_piece, send, to_bytes
 from tdlib.data.dataset import Dataset
 
 
 def black_out(images: Tensor, foregrounds: Tensor) -> Tensor:
     """Black wherever the foreground is 0. A frame with no detection is black all over."""
-    return images.float().mul_(foregrounds.float().div_(255)).round_().to(torch.uint8)
+    return to_bytes(images.float().mul_(foregrounds.float().div_(255)))
 
 
 class ForegroundOnly(Augmentation):

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Rows, as_batch, blend, each_piece, send, stream
+from tdlib.augment.base import Rows, as_batch, blend, copy_of, each_piece, send, stream
 
 Mixer = Callable[[Tensor, Rows, Tensor, NDArray, Generator], NDArray]
 """Mixes a partner into each chosen image, in place, and returns the share of the image that is left."""
@@ -50,7 +50,7 @@ class _Mixing:
             )
         if rng.random() >= self.p:
             return images, targets
-        partners, mixed = send(rng.permutation(len(images)), images.device), images.clone()
+        partners, mixed = send(rng.permutation(len(images)), images.device), copy_of(images)
         lam = rng.beta(self.alpha, self.alpha, len(images))
         left = self.mix(mixed, np.arange(len(images)), images.index_select(0, partners), lam, rng)
         return mixed, targets[partners].float().lerp(targets.float(), send(left, images.device)[:, None])

@@ -6,11 +6,13 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, each_piece, send
+from tdlib.augment.base import Augmentation, Rows, each_piece, send, to_bytes
 
 STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 """M: the optical density of haematoxylin, eosin and DAB (rows) in red, green and blue (columns)."""
 EPSILON = 1e-6
+LOGARITHMS = torch.log(torch.arange(256.0) + EPSILON).numpy()
+"""Of each value from 0 to 255, not from 0 to 1."""
 
 
 def jitter_stains(images: Tensor, alpha: NDArray, beta: NDArray) -> Tensor:
@@ -20,9 +22,9 @@ def jitter_stains(images: Tensor, alpha: NDArray, beta: NDArray) -> Tensor:
     """
     linear = send(np.linalg.inv(STAINS) @ (alpha[:, :, None] * STAINS), images.device)
     shift = send(-beta @ STAINS, images.device)
-    logarithm = images.flatten(2).float().add_(EPSILON).log_()  # Of values from 0 to 255, not from 0 to 1.
-    pixels = torch.baddbmm(shift[:, :, None], linear.mT, logarithm).exp_().sub_(EPSILON)
-    return pixels.clamp_(0, 255).round_().to(torch.uint8).view(images.shape)
+    logarithm = send(LOGARITHMS, images.device).index_select(0, images.flatten().int())
+    pixels = torch.baddbmm(shift[:, :, None], linear.mT, logarithm.view(len(images), 3, -1))
+    return to_bytes(pixels.exp_().sub_(EPSILON).clamp_(0, 255)).view(images.shape)
 
 
 class StainJitter(Augmentation):

@@ -15,6 +15,7 @@ from tdlib.files import replacing
 
 SPARE_BYTES = 2**30
 _CHUNK_BYTES = 2**25
+_CHANNELS = {"images": 3, "foregrounds": 1, "crops": 3}
 
 
 class NoRoom(InputError):
@@ -23,15 +24,15 @@ class NoRoom(InputError):
 
 def attach(dataset: Dataset, folder: Path) -> Dataset:
     """The dataset, reading from its store if `folder` holds one, and else from its files as before."""
-    paths = {layer: _path(dataset, folder, layer) for layer in ("images", "foregrounds")}
+    paths = {layer: _path(dataset, folder, layer) for layer in _CHANNELS}
     stored = {layer: np.load(path, mmap_mode="r") for layer, path in paths.items() if path.exists()}
     return replace(dataset, stored=stored)
 
 
 def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bool = True) -> None:
-    """Store the `images` or the `foregrounds`. A second builder waits for the first, and then has no work."""
+    """Store the `images`, `foregrounds` or `crops`. A second builder waits, and then has no work."""
     path, count = _path(dataset, folder, layer), len(dataset.table)
-    shape = (count, 3 if layer == "images" else 1, *dataset.size[::-1])
+    shape = (count, _CHANNELS[layer], *dataset.size[::-1])
     needed = int(np.prod(shape))
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".store.lock"):
@@ -51,7 +52,7 @@ def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bo
             np.lib.format.write_array_header_1_0(file, header)
             for start in range(0, count, chunk):
                 rows = np.arange(start, min(start + chunk, count))
-                file.write(dataset.decode(layer, rows, workers).tobytes())
+                file.write(dataset.decode(layer, rows, workers).data)
                 bar.update(len(rows))
 
 

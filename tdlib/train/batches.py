@@ -16,7 +16,8 @@ from tdlib.data.dataset import Dataset
 from tdlib.methods import METHODS
 from tdlib.settings import Settings
 
-_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 
 
 class Batch(NamedTuple):

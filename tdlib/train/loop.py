@@ -55,7 +55,7 @@ class Trainer:
         model = Classifier(settings.model, settings.pretrained, dataset.size, len(dataset.classes))
         kind = resolve_name(f"tdlib.train.objectives.{method.objective}")
         self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
-        self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.objective.to(self.device, memory_format=torch.channels_last)
         if settings.compile:
             model.featurizer.compile()
 

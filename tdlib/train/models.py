@@ -2,9 +2,11 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tdlib.augment.base import piece_size
 from tdlib.errors import InputError, known
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -23,7 +25,19 @@ class Normalise(nn.Module):
         self.register_buffer("shift", -mean / deviation, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return images.float().mul_(self.scale).add_(self.shift).contiguous(memory_format=torch.channels_last)
+        if not images.is_cpu:
+            return (
+                images.to(torch.float32, memory_format=torch.channels_last).mul_(self.scale).add_(self.shift)
+            )
+        # The same values, several times sooner: NumPy's memory has huge pages, and long rows vectorise.
+        count, _, height, width = images.shape
+        result, size = torch.from_numpy(np.empty((count, height, width, 3), np.float32)), piece_size(images)
+        scale, shift = self.scale.flatten().repeat(width), self.shift.flatten().repeat(width)
+        for some, pixels in zip(images.split(size), result.split(size), strict=True):
+            for channel in range(3):
+                pixels[..., channel] = some[:, channel]
+            pixels.flatten(2).mul_(scale).add_(shift)
+        return result.permute(0, 3, 1, 2)
 
 
 class Classifier(nn.Module):

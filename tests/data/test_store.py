@@ -29,7 +29,7 @@ def watched(dataset, watch):
     return replace(dataset, read_image=lambda name: watch(name) or dataset.read_image(name))
 
 
-@pytest.mark.parametrize("layer", ["images", "foregrounds"])
+@pytest.mark.parametrize("layer", ["images", "foregrounds", "crops"])
 def test_the_store_has_the_pixels_of_streaming_and_reads_no_file(sample, layer, tmp_path, monkeypatch):
     store.build(sample, tmp_path, layer, workers=3)
     stored = store.attach(replace(sample, read_image=None, read_mask=None), tmp_path)
