@@ -25,7 +25,7 @@ Out = Annotated[Path | None, Option(help="The study's folder.  [default: outputs
 Methods = Annotated[str | None, Option(help="Only these of the study's methods, such as erm,flip.")]
 Seeds = Annotated[int | None, Option(help="How many seeds: 3 means 0, 1, 2.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
-Jobs = Annotated[int | None, Option(help="Runs at a time.  [default: one for each GPU, or else for each core]")]
+Jobs = Annotated[int | None, Option(help="Runs at a time.  [default: one a GPU, or one a core up to 4]")]
 Executor = Annotated[str, Option(metavar="local|slurm", help="Run here, or as a Slurm job array.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the runs, and train nothing.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
@@ -46,16 +46,21 @@ def run_study(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
+    from tdlib.study.listing import list_runs
     from tdlib.study.params import read_study
-    from tdlib.study.replicate import Replication
+    from tdlib.study.plan import Planner
 
     if as_json and not dry_run:
         raise InputError("--json goes with --dry-run.")
-    work = Replication(read_study(study, methods, seeds, overrides or []), data, out, jobs, executor)
-    tuning = context.info_name == "tune"
+    params, tuning = read_study(study, methods, seeds, overrides or []), context.info_name == "tune"
+    planner = Planner((out or Path("outputs", params.name)).expanduser(), data)
     if dry_run:
-        _show(work.listing(tuning), as_json)
-    elif not (work.tune() if tuning else work.replicate()):
+        return _show(list_runs(params, planner, tuning), as_json)
+
+    from tdlib.study.replicate import Replication
+
+    work = Replication(params, planner, jobs, executor)
+    if not (work.tune() if tuning else work.replicate()):
         raise typer.Exit(1)
 
 
@@ -65,9 +70,12 @@ def report(
     images: Annotated[bool, Option(help="Show the dataset's images, or leave them out.")] = True,
 ) -> None:
     """Rebuild a study's tables, figures and report from its records."""
+    from tdlib.study.collect import collect
+    from tdlib.study.folder import StudyFolder
     from tdlib.study.report import write_report
 
-    print(write_report(folder, images))
+    collect(StudyFolder(folder))
+    print(write_report(StudyFolder(folder), images))
 
 
 @app.command()
@@ -81,7 +89,9 @@ def export(folder: StudyDir) -> None:
 @app.command()
 def fetch(
     name: Annotated[str, Argument(help="cct-night, camelyon16-tiles or fmow-erm-logs; or a real study.")],
-    data: Annotated[Path | None, Option(help="Where to put it.  [default: TDLIB_DATA, or your cache]")] = None,
+    data: Annotated[
+        Path | None, Option(help="Where to put it.  [default: TDLIB_DATA, or your cache]")
+    ] = None,
 ) -> None:
     """Download a real sample from its public source."""
     from tdlib.data.fetch import fetch

@@ -58,8 +58,11 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     """Read what `write_table` wrote. `NA` and `007` stay text."""
-    converters = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
     try:
-        return pd.read_csv(path, converters=converters, float_precision="round_trip")
+        table = pd.read_csv(
+            path, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=""
+        )
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
+    text = table.columns.intersection(_TEXT_COLUMNS)
+    return table.assign(**{column: table[column].fillna("").str.removeprefix("'") for column in text})

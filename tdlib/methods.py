@@ -26,7 +26,7 @@ class Method:
     kinds: tuple[str, ...] = ("cameras", "pathology", "land")
     """The kinds of dataset that it suits."""
     augmentation: str | None = None
-    """A class in `tdlib.augment`, as `module:Class`. Its arguments come from the settings of the same names."""
+    """A class in `tdlib.augment`, as `module:Class`. It is given the settings that it names."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """Further arguments for the augmentation."""
     at_evaluation: bool = False
@@ -39,7 +39,7 @@ class Method:
     """Its own settings, with their defaults. A default may be a mapping from the kind of dataset."""
     search: Mapping[str, Space] = field(default_factory=dict)
     """What `tdlib tune` draws, for each kind of dataset: Tables 2 and 3 of Gao et al."""
-    needs: tuple[Literal["domains", "foregrounds", "backgrounds", "boxes"], ...] = ()
+    needs: tuple[Literal["domains", "foregrounds", "backgrounds"], ...] = ()
 
     def defaults(self, kind: str) -> dict[str, Any]:
         return {
@@ -231,7 +231,7 @@ METHODS = {
         augmentation="crop:Crop",
         at_evaluation=True,
         search={"cameras": _RATE},
-        needs=("boxes",),
+        needs=("foregrounds",),
     ),
 }
 

@@ -8,8 +8,8 @@ from tdlib.settings import Settings
 
 _WHERE = {
     "iwildcam": (
-        "Unpack the authors' archive, CodaLab bundle 0x9c36b6027a32425b89d6dbfe2dc7999d, so that instance_masks/ "
-        "or megadetector_results.json lies beside iwildcam_v2.0/"
+        "Unpack the authors' archive, CodaLab bundle 0x9c36b6027a32425b89d6dbfe2dc7999d, so that "
+        "instance_masks/ or megadetector_results.json lies beside iwildcam_v2.0/"
     )
 }
 _OTHERWISE = "Give a `boxes` or `mask` column, or MegaDetector's JSON beside the images' listing"
@@ -26,8 +26,6 @@ def check_needs(settings: Settings, dataset: Dataset) -> None:
 
     train, where = dataset.rows("train"), _WHERE.get(dataset.name, _OTHERWISE)
     boxed = "boxes" in dataset.table and any(dataset.boxes(row) for row in train)
-    if "boxes" in needs and not boxed:
-        raise InputError(f"{name} needs boxes, and {dataset.name} has none. {where}; or leave it out.")
     if "foregrounds" in needs and not boxed and not dataset.read_mask:
         raise InputError(
             f"{name} needs masks or boxes, and {dataset.name} has neither. {where}; or leave it out."

@@ -23,6 +23,15 @@ class Run:
         return self.about_path.exists() and self.about["finished"]
 
     @property
+    def diverged(self) -> bool:
+        return self.about_path.exists() and not self.about["finished"] and "diverged" in self.about
+
+    @property
+    def progress(self) -> float:
+        """The share of its steps that it has saved."""
+        return read_table(self.log_path).step.max() / self.about["steps"] if self.log_path.exists() else 0
+
+    @property
     def about_path(self) -> Path:
         return self.folder / "run.json"
 
@@ -66,11 +75,8 @@ class Run:
     def rule(self, name: str | None = None) -> str:
         """The rule named; or else the one that the run was set to report; or else the usual one."""
         about = self.about
-        rule = (
-            name
-            or about["settings"]["select"]
-            or usual_rule(about["data"]["metric"], about["data"]["splits"])
-        )
+        usual = usual_rule(about["data"]["metric"], about["data"]["splits"])
+        rule = name or about["settings"]["select"] or usual
         if rule not in self.picks:
             raise InputError(
                 f"{self.folder.name} cannot be selected by {rule}. It has {', '.join(self.picks)}."
@@ -85,3 +91,9 @@ class Run:
     def predictions(self, step: int) -> pd.DataFrame:
         """`image, split, domain, region, label, prediction, confidence`, in the dataset's order."""
         return read_table(self.predictions_path(step))
+
+    def mistakes(self, step: int, most: int = 8) -> pd.DataFrame:
+        """The wrong predictions on `test` that the model was surest of."""
+        predictions = self.predictions(step)
+        wrong = predictions[(predictions.split == "test") & (predictions.label != predictions.prediction)]
+        return wrong.nlargest(most, "confidence")

@@ -1,4 +1,4 @@
-"""Metrics, checkpoint selection, intervals, claims and figures. All of it reads records; none of it trains."""
+"""Metrics, checkpoint selection, intervals, claims and figures. It reads records and never trains."""
 
 from tdlib.analyse.metrics import accuracy, macro_f1, worst_region_accuracy
 

@@ -134,7 +134,7 @@ class Dataset:
         return self._load("crops", np.asarray(rows), workers)
 
     def decode(self, layer: str, rows: NDArray[np.intp], workers: int) -> Pixels:
-        """Read `images`, `foregrounds` or `crops` from the files, in threads, which need no shared memory."""
+        """Read `images`, `foregrounds` or `crops` from the files. Threads need no shared memory."""
         read = {"images": self._image, "foregrounds": self._foreground, "crops": self._crop}[layer]
         pixels = np.empty((len(rows), 1 if layer == "foregrounds" else 3, *self.size[::-1]), np.uint8)
 
@@ -166,9 +166,12 @@ class Dataset:
         return np.asarray(image.resize(self.size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
 
     def _crop(self, row: int) -> Pixels:
-        """The smallest window of the frame's own shape that holds all the boxes."""
-        image, boxes = self.read_image(self.table.at[row, "image"]), np.array(self.boxes(row) or [(0, 0, 1, 1)])
-        low, high = boxes[:, :2].min(axis=0), (boxes[:, :2] + boxes[:, 2:]).max(axis=0)
+        """The smallest window of the frame's shape that holds all the boxes, or else the mask."""
+        image, low, high = self.read_image(name := self.table.at[row, "image"]), np.zeros(2), np.ones(2)
+        if len(boxes := np.array(self.boxes(row))):
+            low, high = boxes[:, :2].min(axis=0), (boxes[:, :2] + boxes[:, 2:]).max(axis=0)
+        elif self.read_mask and (mask := self.read_mask(name)) and mask.getbbox():
+            low, high = np.reshape(np.array(mask.getbbox()), (2, 2)) / mask.size
         side = (high - low).max().clip(1 / min(image.size), 1)
         corner = ((low + high - side) / 2).clip(0, 1 - side)
         window = (np.concatenate([corner, corner + side]).clip(0, 1) * (image.size * 2)).tolist()

@@ -17,7 +17,7 @@ class Source(NamedTuple):
     reader: str
     """A function in `tdlib.data`, as `module:function`."""
     files: str | None = None
-    """What the reader is given: nothing; a sample's folder, by name; the `data` folder; or the user's `own` path."""
+    """What the reader gets: nothing, a sample's folder by name, the `data` folder or one's `own` path."""
     arguments: tuple[str, ...] = ()
 
 

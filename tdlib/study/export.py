@@ -11,6 +11,7 @@ from tdlib.errors import InputError, some
 from tdlib.files import write_text
 from tdlib.record import Run
 from tdlib.study.folder import Entry, StudyFolder
+from tdlib.study.params import DEFAULT_VARIANT
 
 
 def export(folder: Path) -> list[Path]:
@@ -67,7 +68,7 @@ def _labels(entry: Entry, run: Run) -> dict[str, str]:
 
 def _folder_name(entry: Entry) -> str:
     """A variant's name is free text: its words are kept, and a hash tells apart those with the same words."""
-    if entry.variant in ("", "default"):
+    if entry.variant in ("", DEFAULT_VARIANT):
         return entry.method
     words = "-".join(re.findall(r"[a-z0-9]+", entry.variant.lower()))[:40]
     return "-".join(

@@ -21,7 +21,7 @@ class Entry(NamedTuple):
     fold: int
     folds: int
     select: str | None
-    """The rule that the study reports, if it names one."""
+    """The rule that the study reports."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,14 @@ class StudyFolder:
 
     def run(self, name: str) -> Run:
         return Run(self.path / "runs" / name)
+
+    def record_path(self, name: str) -> Path:
+        return (
+            self.path / "records" / (f"{name}.csv.gz" if name in ("confusion", "curves") else f"{name}.csv")
+        )
+
+    def picture_path(self, name: str) -> Path:
+        return self.path / "pictures" / f"{name}.png"
 
     def finished(self) -> list[tuple[Entry, Run]]:
         """The runs that count: each trained to its end, and its notebook did not fail."""

@@ -1,0 +1,25 @@
+title: Irie et al. on FMoW
+about: ERM with the paper's batches and rates, and the four domain methods with WILDS's settings.
+seeds: 3
+model: densenet121.tv_in1k
+pretrained: true
+epochs: 50
+batch_size: 64
+lr: 1e-4
+schedule: constant
+lr_decay: 0.96  # For each epoch. `--set decay_at=validation` decays as the authors' code does.
+validate_every: 1000
+within_epoch: validation
+datasets: [fmow]
+methods:
+  erm:
+    variants:
+      batch 64:
+      batch 32: {batch_size: 32}
+      batch 20: {batch_size: 20}
+      + higher lr: {batch_size: 20, lr: 3e-4, validate_every: 200}
+  coral:
+  irm:
+  group_dro:
+  fish:
+slurm: {minutes: 720, memory_gb: 32, gpus: 1, cpus: 8}

@@ -1,0 +1,10 @@
+title: Targeted augmentations on two simulators
+about: >-
+  Do Copy-Paste and stain jitter help on unseen cameras and hospitals? The images are simulated, so this shows the
+  mechanism and is no evidence for the papers.
+seeds: 3
+lr: 3e-3
+datasets:
+  sim-cameras: {steps: 800}
+  sim-hospitals: {steps: 400}
+methods: [erm, flip, copy_paste_same_y, copy_paste_all, foreground_only, stain_jitter]

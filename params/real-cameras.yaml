@@ -1,0 +1,17 @@
+title: Copy-Paste on 117 real cameras
+about: >-
+  Night frames from Caltech Camera Traps, in three folds of cameras, so that each frame is tested once. Every method
+  has the same untuned settings. Crop is not in the paper: it classifies the box. Like Foreground Only it uses the
+  boxes at test time, and over half of them were drawn by people, which flatters both.
+seeds: 3
+folds: 3
+model: resnet18.a1_in1k
+pretrained: true
+epochs: 10
+batch_size: 24
+optimizer: adamw
+lr: 1e-3
+weight_decay: 0.01
+schedule: one_cycle
+datasets: [cct-night]
+methods: [erm, flip, copy_paste_same_y, copy_paste_all, foreground_only, randaugment, crop]

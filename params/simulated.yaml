@@ -1,0 +1,51 @@
+title: Both papers on three simulators
+about: >-
+  All seventeen methods, untuned, with one budget for each dataset. The images are simulated, so this shows
+  mechanisms and is no evidence for the papers.
+seeds: 3
+lr: 3e-3
+datasets:
+  # ERM also validates within epochs, for Irie et al.'s claims. The study's own rule looks at the ends of
+  # epochs alone, so every method has as many checkpoints to choose from.
+  sim-cameras:
+    epochs: 12
+    each_epoch: true
+    select: val:macro_f1@epoch
+    methods:
+      erm: {validate_every: 22}
+  sim-hospitals:
+    steps: 400
+  sim-land:
+    epochs: 10
+    batch_size: 64
+    lr: 1e-3
+    schedule: constant
+    lr_decay: 0.96
+    each_epoch: true
+    within_epoch: validation
+    select: val:worst_region_accuracy@epoch
+    methods:
+      erm:
+        variants:
+          batch 64: {validate_every: 10}
+          batch 32: {batch_size: 32, validate_every: 20}
+          batch 20: {batch_size: 20, validate_every: 30}
+          + higher lr: {batch_size: 20, validate_every: 30, lr: 3e-3}
+methods:
+  erm:
+  flip:
+  copy_paste_same_y:
+  copy_paste_all:
+  foreground_only:
+  stain_jitter:
+  randaugment:
+  cutout:
+  mixup:
+  cutmix:
+  lisa:
+  dann:
+  cdan:
+  coral:
+  irm:
+  group_dro:
+  fish: {meta_lr: 0.5}  # The published 0.01 is for runs a hundred times as long.

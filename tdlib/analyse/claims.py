@@ -1,0 +1,281 @@
+"""The papers' thirteen claims, each with the rule that judges it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tdlib.analyse import colours, intervals, robustness
+from tdlib.analyse.intervals import Interval
+from tdlib.analyse.scores import Row, Scores
+from tdlib.methods import METHODS
+
+COLUMNS = ["claim", "dataset", "evidence", "estimate", "low", "high", "verdict", "note"]
+SAME_Y = "copy_paste_same_y"
+_ADVERSARY = {"cameras": "cdan", "pathology": "dann"}
+Finding = tuple[Interval, str]
+"""An estimate, and a note on what was compared."""
+
+
+class NotRun(Exception):
+    """The study lacks what a claim needs. The message says what."""
+
+
+class Claim(NamedTuple):
+    statement: str
+    published: str
+    """What the paper reports, quoted."""
+    kinds: tuple[str, ...]
+    estimate: Callable[[Scores], Finding]
+    below: float | None = None
+    """The claim is that the estimate is below this. Without it, that the estimate is above 0."""
+    shown: tuple[str, float] = ("+.1f", 100)
+    """A format and a factor. Scores are shown in points."""
+    built_into_simulator: bool = False
+
+
+def _need(scores: Scores, *methods: str) -> list[Row]:
+    rows = {method: scores.main(method) for method in methods}
+    if absent := [METHODS[method].title for method, row in rows.items() if not row]:
+        raise NotRun(f"Needs {', '.join(absent)}.")
+    return [row for row in rows.values() if row]
+
+
+def _id_split(scores: Scores) -> str:
+    if not scores.id_split:
+        raise NotRun("Needs an in-distribution split.")
+    return scores.id_split
+
+
+def _best(scores: Scores, rows: list[Row]) -> Row:
+    if not (best := scores.best(rows)):
+        raise NotRun("Needs a validation split.")
+    return best
+
+
+def _beats_baselines(method: str, scores: Scores) -> Finding:
+    ours, *baselines = _need(scores, method, *robustness.ON_THE_LINE, "lisa", _ADVERSARY[scores.kind])
+    best = _best(scores, baselines)
+    return scores.difference(ours, best), f"The best baseline on validation is {best.title}."
+
+
+def _same_y_minus(method: str, scores: Scores) -> Finding:
+    ours, other = _need(scores, SAME_Y, method)
+    return scores.difference(ours, other), ""
+
+
+def _in_distribution(scores: Scores) -> Finding:
+    ours, erm = _need(scores, SAME_Y, "erm")
+    return scores.difference(ours, erm, _id_split(scores)), ""
+
+
+def _above_the_line(scores: Scores) -> Finding:
+    ours, *_ = _need(scores, SAME_Y, *(() if scores.line else robustness.ON_THE_LINE))
+    if not (fit := robustness.fit_line(scores)):
+        raise NotRun("Needs in-distribution scores that differ, to fit a line to.")
+    source = "fitted to ERM and the standard augmentations" if fit.rows else "the one in the params file"
+    return robustness.height(scores, fit, ours), f"The line is {source}."
+
+
+def _invariance(scores: Scores) -> Finding:
+    """Both intervals must lie above 0, so the one that decides is reported."""
+    targeted = SAME_Y if scores.kind == "cameras" else "stain_jitter"
+    ours, *rivals = _need(scores, targeted, _ADVERSARY[scores.kind], "lisa")
+    rival, splits = _best(scores, rivals), (_id_split(scores), "test")
+    both = [scores.difference(ours, rival, split) for split in splits]
+    note = f"Against {rival.title}: ID {both[0].text()}, OOD {both[1].text()}."
+    if erm := scores.main("erm"):
+        note += " Against ERM: ID {}, OOD {}.".format(
+            *(scores.difference(ours, erm, s).text() for s in splits)
+        )
+    return min(both, key=lambda each: (not each.high < 0, np.nan_to_num(each.low, nan=-np.inf))), note
+
+
+def _colour_flips(scores: Scores) -> Finding:
+    if len(scores.classes) != 2:
+        raise NotRun("Needs two classes.")
+    slides = scores.colours.group[scores.colours.split == "test"].nunique()
+    return colours.flip(scores.colours), f"In percent of white. Slides in the test hospital: {slides}."
+
+
+def _between_rules(scores: Scores, other: str) -> tuple[Row, Row]:
+    (erm,) = _need(scores, "erm")
+    rows = erm.by(f"val:{scores.metric}"), erm.by(other)
+    if not all(len(scores.picks(row)) for row in rows):
+        raise NotRun("Needs OOD validation" + (", within epochs and at their ends." if "@" in other else "."))
+    return rows
+
+
+def _with_gap_on_validation(scores: Scores, rows: tuple[Row, Row]) -> Finding:
+    gap = 100 * (scores.by_seed(rows[0], "val") - scores.by_seed(rows[1], "val")).mean()
+    note = f"On validation the gap is {gap:+.1f}, which noise alone makes positive."
+    return scores.difference(*rows), note
+
+
+def _select_per_metric(scores: Scores) -> Finding:
+    return _with_gap_on_validation(scores, _between_rules(scores, "val:accuracy"))
+
+
+def _validate_often(scores: Scores) -> Finding:
+    rows = _between_rules(scores, f"val:{scores.metric}@epoch")
+    if scores.curves.epoch_end[scores.curves.run.isin(scores.picks(rows[0]).run)].all():
+        raise NotRun("Needs validation within epochs: set validate_every.")
+    return _with_gap_on_validation(scores, rows)
+
+
+def late_correlation(log: pd.DataFrame, metric: str) -> float:
+    """Pearson's r of `val` against `test` over a run's second half."""
+    late = log[(log.metric == metric) & (log.step > log.step.max() / 2)]
+    paired = late.pivot(index=["step", "epoch_end"], columns="split", values="value").reindex(
+        columns=["val", "test"]
+    )
+    if paired.test.isna().any():  # Within epochs, test was scored at new bests alone, which would bias r.
+        paired = paired[paired.index.get_level_values("epoch_end")]
+    if len(paired.dropna()) < 10:
+        raise NotRun("Needs val and test scores at ten checkpoints in the second half of ERM's runs.")
+    return paired.corr().iat[0, 1]
+
+
+def _weak_correlation(scores: Scores) -> Finding:
+    picks = scores.picks(*_need(scores, "erm"))
+    r = picks.run.map(lambda run: late_correlation(scores.curves[scores.curves.run == run], scores.metric))
+    z = np.arctanh(r.clip(-0.9999, 0.9999)).groupby(picks.seed).mean().dropna()
+    return Interval(*np.tanh(intervals.over_seeds(z))), "Pearson's r. The threshold of 0.5 is ours."
+
+
+def _small_batch(scores: Scores) -> Finding:
+    rows = Row("erm", "+ higher lr"), Row("erm", "batch 64")
+    if not set(rows) <= set(scores.rows):
+        raise NotRun("Needs ERM's variants '+ higher lr' and 'batch 64'.")
+    fish = scores.main("fish")
+    return scores.difference(
+        *rows
+    ), f"Fish minus batch 64: {scores.difference(fish, rows[1]).text()}." if fish else ""
+
+
+def _few_labels(scores: Scores) -> Finding:
+    if len(scores.classes) < 20:
+        raise NotRun("Needs twenty classes.")
+    seen = scores.census.groupby("domain").label.nunique()
+    return Interval(*[float(seen.median())] * 3), f"The median over {len(seen)} cameras."
+
+
+_CAMERAS, _PATHOLOGY, _IRIE = ("cameras",), ("pathology",), ("cameras", "land")
+CLAIMS = {
+    "copy-paste-best": Claim(
+        "Copy-Paste (Same Y) beats the best baseline at new cameras.",
+        "36.5 against 33.3 macro-F1",
+        _CAMERAS,
+        partial(_beats_baselines, SAME_Y),
+    ),
+    "copy-paste-id": Claim(
+        "Same Y beats ERM at the training cameras too.",
+        "50.2 macro-F1; ERM's is only drawn",
+        _CAMERAS,
+        _in_distribution,
+    ),
+    "stain-jitter-best": Claim(
+        "Stain jitter beats the best baseline at a new hospital.",
+        "92.1 against 77.7 accuracy",
+        _PATHOLOGY,
+        partial(_beats_baselines, "stain_jitter"),
+    ),
+    "same-y-beats-all": Claim(
+        "Backgrounds from cameras that saw the species beat all backgrounds.",
+        "36.5 against 34.7 macro-F1",
+        _CAMERAS,
+        partial(_same_y_minus, "copy_paste_all"),
+    ),
+    "background-helps": Claim(
+        "Same Y beats removing the background.",
+        "36.5 against 32.9 macro-F1",
+        _CAMERAS,
+        partial(_same_y_minus, "foreground_only"),
+    ),
+    "effective-robustness": Claim(
+        "Same Y lies above the line that relates ID and OOD scores.",
+        "Above it in Figure 3",
+        _CAMERAS,
+        _above_the_line,
+    ),
+    "invariance-costs": Claim(
+        "The targeted augmentation beats (C)DANN and LISA, both ID and OOD.",
+        "Above both in Figure 3",
+        _CAMERAS + _PATHOLOGY,
+        _invariance,
+    ),
+    "colour-flips": Claim(
+        "The class that is darker in training is paler in the test hospital.",
+        "Reversed in Figure 4",
+        _PATHOLOGY,
+        _colour_flips,
+        below=0,
+        built_into_simulator=True,
+    ),
+    "select-per-metric": Claim(
+        "Selecting a checkpoint by the main metric beats selecting by accuracy.",
+        "32.1 against 28.7 macro-F1",
+        _IRIE,
+        _select_per_metric,
+    ),
+    "validate-often": Claim(
+        "Validating often beats validating once an epoch.",
+        "32.1 against 30.2 macro-F1",
+        _IRIE,
+        _validate_often,
+    ),
+    "weak-val-test": Claim(
+        "At new cameras, validation tracks test only weakly: r is below 0.5.",
+        "Weak; no r is given",
+        _CAMERAS,
+        _weak_correlation,
+        below=0.5,
+        shown=(".2f", 1),
+    ),
+    "small-batch": Claim(
+        "A smaller batch with a higher rate beats batch 64.",
+        "34.8 against 31.4 worst-region accuracy; Fish 34.6",
+        ("land",),
+        _small_batch,
+    ),
+    "few-labels": Claim(
+        "A camera sees few labels: the median is below 6.",
+        "Half of 323 cameras see under 5",
+        _CAMERAS,
+        _few_labels,
+        below=6,
+        shown=("g", 1),
+        built_into_simulator=True,
+    ),
+}
+
+
+def judge(scores: Scores) -> pd.DataFrame:
+    """A row for each claim that is about this kind of dataset."""
+    rows = []
+    for name, claim in CLAIMS.items():
+        if scores.kind not in claim.kinds:
+            continue
+        try:
+            interval, note = claim.estimate(scores)
+            built_in = claim.built_into_simulator and scores.evidence == "simulated"
+            verdict = "by construction" if built_in else interval.verdict(claim.below)
+            if np.isnan(interval.low):
+                note += " No interval: that takes three seeds or slides, and some variance."
+        except NotRun as reason:
+            interval, verdict, note = Interval(np.nan), "not run", str(reason)
+        rows.append((name, scores.name, scores.evidence, *interval, verdict, note.strip()))
+    return pd.DataFrame(rows, columns=COLUMNS).round(6)
+
+
+def readable(claims: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `claims.csv`, with the statement, the paper's figure and ours as text."""
+    about = [CLAIMS[name] for name in claims.claim]
+    estimates = claims[["estimate", "low", "high"]].itertuples(index=False)
+    return claims.assign(
+        statement=[claim.statement for claim in about],
+        published=[claim.published for claim in about],
+        ours=[Interval(*each).text(*claim.shown) for each, claim in zip(estimates, about, strict=True)],
+    )

@@ -1,0 +1,75 @@
+"""The one plot style, and sheets of images in it."""
+
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from tdlib.data.dataset import Pixels
+from tdlib.data.pictures import grid
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#555555",
+)
+COLOURS = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
+FAMILIES = {
+    "baseline": (GREY, "s"),
+    "standard": (SKY, "o"),
+    "targeted": (RED, "*"),
+    "ablation": (ORANGE, "D"),
+    "invariance": (GREEN, "^"),
+    "domain": (BLUE, "v"),
+    "beyond": (PINK, "P"),
+}
+"""A colour and a marker for each family of methods."""
+
+_STYLE = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 11,
+    "figure.titlesize": 11,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "font.size": 10,
+    "text.parse_math": False,  # A label such as $x_1$ stays that text.
+    "pdf.fonttype": 42,
+}
+
+
+def figure(width: float = 7, height: float = 3.5) -> Figure:
+    matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
+    return Figure((width, height), layout="constrained")
+
+
+def short(name: object, most: int = 28) -> str:
+    return text if len(text := str(name)) <= most else text[: most - 1] + "…"
+
+
+def sheet(images: Pixels, rows: Sequence[str] = (), columns: Sequence[str] = ()) -> Figure:
+    """Images of shape (rows, columns, 3, H, W), with a name beside each row and above each column."""
+    count, across, _, height, width = images.shape
+    result = figure(across + 1.6 * bool(rows), count * height / width + (0.6 if columns else 0.1))
+    axes = result.subplots()
+    axes.imshow(
+        np.asarray(grid(images)), extent=(-0.5, across - 0.5, count - 0.5, -0.5), aspect=height / width
+    )
+    axes.set_yticks(range(len(rows)), [short(name) for name in rows])
+    axes.set_xticks(
+        range(len(columns)), [short(name, 22).replace(" ", "\n", 1) for name in columns], fontsize=8
+    )
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    axes.grid(False)
+    return result

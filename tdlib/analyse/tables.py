@@ -1,0 +1,209 @@
+"""The report's tables, the papers' among them, as text that Markdown, LaTeX and HTML can each show."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from tdlib.analyse import quoted, robustness
+from tdlib.analyse.metrics import TITLES
+from tdlib.analyse.scores import Row, Scores
+from tdlib.analyse.selection import AT_EPOCHS
+
+_SPLITS = {"id_val": "ID val", "val": "OOD val", "id_test": "ID test", "test": "OOD test"}
+_SHORT = TITLES | {"worst_region_accuracy": "worst region"}
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "−": "$-$",
+        "–": "--",
+    },
+}
+
+
+class Table(NamedTuple):
+    name: str
+    caption: str
+    header: list[str]
+    cells: list[list[str]]
+
+    def markdown(self) -> str:
+        def escape(text: str) -> str:
+            return re.sub(r"([\\`*_|<>$&~]|\](?=\())", r"\\\1", " ".join(text.split()))
+
+        rows = [self.header, ["---"] * len(self.header), *self.cells]
+        return (
+            "".join(f"| {' | '.join(map(escape, row))} |\n" for row in rows) + f"\n{escape(self.caption)}\n"
+        )
+
+    def latex(self) -> str:
+        """Needs the package booktabs."""
+        escape = str.maketrans(_LATEX)
+        rows = [
+            " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in [self.header, *self.cells]
+        ]
+        opening = [r"\begin{table}", rf"\caption{{{self.caption.translate(escape)}}}"]
+        body = [
+            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+            r"\toprule",
+            rows[0],
+            r"\midrule",
+            *rows[1:],
+        ]
+        return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+    def text(self) -> str:
+        widths = [max(map(len, column)) for column in zip(self.header, *self.cells, strict=True)]
+        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [self.header, *self.cells]]
+        return "\n".join(rows)
+
+
+def _mean(values: pd.Series, deviation: bool = False) -> str:
+    spread = values.std(ddof=0) if deviation else values.sem()
+    return f"{100 * values.mean():.1f}" + (f" ({100 * spread:.1f})" if len(values) > 1 else "")
+
+
+def score_table(scores: Scores) -> Table:
+    erm, fit = scores.main("erm"), robustness.fit_line(scores) if scores.kind == "cameras" else None
+    splits = [split for split in (scores.id_split, "val", "test") if split and split in scores.splits]
+    header, cells = ["Method", "Seeds", *(_SPLITS[split] for split in splits)], []
+    header += ["OOD test minus ERM"] * bool(erm) + ["Above the ID–OOD line"] * bool(fit)
+    for row in scores.rows:
+        line = [
+            row.title,
+            str(len(scores.by_seed(row))),
+            *(_mean(scores.by_seed(row, split)) for split in splits),
+        ]
+        if erm:
+            line.append("" if row == erm else scores.difference(row, erm).text())
+        if fit:
+            line.append(robustness.height(scores, fit, row).text())
+        cells.append(line)
+    rules = ", ".join(scores.results.selected_by[scores.results.primary].unique())
+    pooled = f" Each seed's {folds} folds are pooled." if (folds := scores.runs.folds.max()) > 1 else ""
+    caption = (
+        f"{scores.name} ({scores.evidence}): {TITLES[scores.metric]} in percent, as the mean over seeds "
+        f"(standard error), and differences [95% interval]. Checkpoints are selected by {rules}.{pooled}"
+    )
+    return Table("scores", caption, header, cells)
+
+
+def paper_tables(scores: Scores) -> Iterator[Table]:
+    """Those that this study has the runs for."""
+    ablation = [row for method in quoted.GAO_TABLE_1 if (row := scores.main(method))]
+    if ablation and scores.id_split:
+        yield _ablation(scores, ablation, scores.id_split)
+    if erm := scores.main("erm"):
+        if scores.kind != "pathology" and "val" in scores.splits:
+            yield _irie(scores, erm)
+        yield _rules(scores, erm)
+
+
+def _ablation(scores: Scores, rows: list[Row], inside: str) -> Table:
+    cells = [
+        [
+            row.title,
+            str(len(scores.by_seed(row))),
+            _mean(scores.by_seed(row, inside)),
+            _mean(scores.by_seed(row)),
+            *quoted.GAO_TABLE_1[row.method],
+        ]
+        for row in rows
+    ]
+    header = [
+        "Method",
+        "Seeds",
+        f"ID, {scores.evidence}",
+        f"OOD, {scores.evidence}",
+        "ID, quoted",
+        "OOD, quoted",
+    ]
+    caption = (
+        f"Table 1 of Gao et al.: test macro-F1 in percent, mean (standard error), on {scores.name}. "
+        "The quoted columns are the paper's, on iWildCam with five seeds."
+    )
+    return Table("gao-table-1", caption, header, cells)
+
+
+def _irie(scores: Scores, erm: Row) -> Table:
+    metrics = ["accuracy", scores.metric]
+    if scores.kind == "cameras":
+        number, published, benchmark = 1, quoted.IRIE_TABLE_1, "iWildCam"
+        often = not scores.curves.epoch_end[scores.curves.run.isin(scores.picks(erm).run)].all()
+        whens = {"each epoch": AT_EPOCHS} | ({"frequent": ""} if often else {})
+        rows = [(name, by, erm.by(f"val:{by}{when}")) for name, when in whens.items() for by in metrics[::-1]]
+    else:
+        number, published, benchmark = 2, quoted.IRIE_TABLE_2, "FMoW"
+        variants = [row for row in scores.rows if row.method == "erm"]
+        rows = [
+            (row.title.removeprefix("ERM, "), by, row.by(f"val:{by}")) for row in variants for by in metrics
+        ]
+        rows += [("Fish", scores.metric, fish)] if (fish := scores.main("fish")) else []
+    columns = [(metric, split) for metric in metrics for split in _SPLITS]
+    cells = [
+        [scores.evidence, name, _SHORT[by], str(len(scores.by_seed(row)))]
+        + [_mean(scores.by_seed(row, s, m), deviation=True) if s in scores.splits else "" for m, s in columns]
+        for name, by, row in rows
+        if len(scores.picks(row))
+    ]
+    cells += [["quoted", name, by, "3", *rest] for name, by, *rest in quoted.rows_of(published)]
+    header = ["Evidence", "Run", "Selected by", "Seeds", *(f"{_SPLITS[s]} {_SHORT[m]}" for m, s in columns)]
+    caption = (
+        f"Table {number} of Irie et al.: ERM in percent, mean (standard deviation, ddof 0), selected on OOD "
+        f"validation, on {scores.name}. The quoted rows are the paper's, on {benchmark}."
+    )
+    return Table(f"irie-table-{number}", caption, header, cells)
+
+
+def _rules(scores: Scores, erm: Row) -> Table:
+    rules = scores.results.selected_by[scores.results.run.isin(scores.picks(erm).run)].unique()
+    cells = [
+        [
+            row.rule or "",
+            ", ".join(map(str, picks.step)),
+            str(picks.seed.nunique()),
+            _mean(scores.by_seed(row)),
+        ]
+        for row in map(erm.by, rules)
+        if len(picks := scores.picks(row))
+    ]
+    caption = (
+        f"Each selection rule on the same runs of ERM, on {scores.name} ({scores.evidence}): "
+        f"{TITLES[scores.metric]} in percent, mean (standard error)."
+    )
+    return Table("selection", caption, ["Rule", "Steps picked", "Seeds", "OOD test"], cells)
+
+
+def breakdown(scores: Scores, by: str) -> pd.DataFrame:
+    """Accuracy on `test` for each `domain`, `region` or `class`, with its size, as the mean over seeds."""
+    parts = []
+    for row in scores.rows:
+        counts = pd.concat(seeds := scores.counts(row, "test"))
+        key = counts.label.map(scores.classes.__getitem__).rename(by) if by == "class" else counts[by]
+        sums = (
+            counts.assign(right=counts.n * (counts.label == counts.prediction))
+            .groupby(key)[["n", "right"]]
+            .sum()
+        )
+        about = {"dataset": scores.name, "method": row.method, "variant": row.variant, "seeds": len(seeds)}
+        columns = {by: sums.index, "images": sums.n // len(seeds), "accuracy": (sums.right / sums.n).round(6)}
+        parts.append(pd.DataFrame(about | columns).reset_index(drop=True))
+    return pd.concat(parts)
+
+
+def breakdown_table(scores: Scores, parts: pd.DataFrame, by: str, rows: list[Row]) -> Table:
+    own = [parts[(parts.method == row.method) & (parts.variant == row.variant)].set_index(by) for row in rows]
+    shares = pd.concat([each.accuracy for each in own], axis=1)
+    cells = [
+        [name, str(n), *(f"{100 * x:.1f}" for x in shares.loc[name])] for name, n in own[0].images.items()
+    ]
+    caption = (
+        f"Accuracy on OOD test for each {by}, in percent, as the mean over {own[0].seeds.iloc[0]} seeds."
+    )
+    return Table(f"by-{by}", caption, [by.capitalize(), "Images", *(row.title for row in rows)], cells)

@@ -1,0 +1,90 @@
+"""From a study's runs to its small records, and from those to `Scores`.
+
+The records are all that the claims, tables and plots need, so a study can be published without its runs.
+"""
+
+import pandas as pd
+from filelock import FileLock
+
+from tdlib.analyse.scores import Scores
+from tdlib.files import read_table, write_table
+from tdlib.study.folder import StudyFolder
+
+_RESULTS = [
+    "dataset",
+    "method",
+    "variant",
+    "seed",
+    "selected_by",
+    "primary",
+    "step",
+    "split",
+    "metric",
+    "value",
+    "fold",
+    "evidence",
+    "run",
+]
+_CURVES = ["run", "step", "epoch", "epoch_end", "split", "metric", "value"]
+_CELL = ["split", "domain", "region", "label", "prediction"]
+
+
+def collect(folder: StudyFolder) -> None:
+    """Write `results.csv` and `records/` from the finished runs. A published study keeps its own."""
+    finished = folder.finished()
+    if not (folder.path / "runs").is_dir() and folder.record_path("runs").exists():
+        return
+    results, curves, confusion, described = [], {}, {}, {}
+    for entry, run in finished:
+        about, primary = run.about, run.rule(entry.select)
+        curves[entry.run] = run.log.assign(run=entry.run)[_CURVES].round(6)
+        versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
+        described[entry.run] = {name: about[name] for name in ("steps", "device", "precision")} | {
+            "versions": versions
+        }
+        for rule, step in run.picks.items():
+            facts = {"selected_by": rule, "primary": rule == primary, "evidence": about["data"]["evidence"]}
+            results.append(run.scores(rule).assign(**entry._asdict(), **facts, step=step)[_RESULTS])
+            # The claims on selection are about ERM, so it alone is counted at every rule's checkpoint.
+            if (rule == primary or entry.method == "erm") and (entry.run, step) not in confusion:
+                counts = run.predictions(step).groupby(_CELL).size().rename("n").reset_index()
+                confusion[entry.run, step] = counts.assign(run=entry.run, step=step)
+
+    runs = [
+        entry._asdict() | {"finished": entry.run in curves} | described.get(entry.run, {})
+        for entry in folder.entries
+    ]
+    with FileLock(folder.path / ".report.lock"):
+        write_table(folder.path / "results.csv", _join(results, _RESULTS))
+        write_table(folder.record_path("runs"), pd.DataFrame(runs).drop(columns="select"))
+        write_table(folder.record_path("curves"), _join(list(curves.values()), _CURVES))
+        write_table(
+            folder.record_path("confusion"), _join(list(confusion.values()), ["run", "step", *_CELL, "n"])
+        )
+
+
+def load(folder: StudyFolder) -> list[Scores]:
+    """One `Scores` for each dataset that has finished runs."""
+    about, results = folder.about, read_table(folder.path / "results.csv")
+    tables = {
+        name: read_table(folder.record_path(name)) for name in ("runs", "curves", "confusion", "census")
+    }
+    stained = folder.record_path("colours")
+    tables |= {
+        "results": results,
+        "colours": read_table(stained) if stained.exists() else pd.DataFrame({"dataset": []}),
+    }
+    every = []
+    for name, facts in about["datasets"].items():
+        runs = results.run[results.dataset == name]
+        own = {
+            key: table[table.dataset == name] if "dataset" in table else table[table.run.isin(runs)]
+            for key, table in tables.items()
+        }
+        if len(runs) and (scores := Scores(name=name, line=about["line"], **facts, **own)).rows:
+            every.append(scores)
+    return every
+
+
+def _join(tables: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    return pd.concat(tables)[columns] if tables else pd.DataFrame(columns=columns)

@@ -1,0 +1,73 @@
+"""What `--dry-run` shows."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from tdlib.analyse.tables import Table
+from tdlib.errors import MissingData
+from tdlib.study.params import Arm, Study
+from tdlib.study.plan import Planner
+from tdlib.study.tuning import Search, draw, space_of
+
+_COLUMNS = ["dataset", "method", "variant", "seed", "fold", "status"]
+
+
+class Listing(NamedTuple):
+    runs: list[dict[str, Any]]
+    notes: list[str]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return self.runs
+
+    def text(self) -> str:
+        columns = _COLUMNS + [name for name in ("trial",) if any(name in run for run in self.runs)]
+        table = Table("", "", columns, [[str(run[name]) for name in columns] for run in self.runs])
+        counts = Counter(run["status"] for run in self.runs)
+        total = f"{len(self.runs)} runs: " + ", ".join(
+            f"{count} {status}" for status, count in counts.items()
+        )
+        return "\n".join([table.text(), "", total + ".", *self.notes])
+
+
+def list_runs(study: Study, planner: Planner, tuning: bool) -> Listing:
+    """The study's runs, or its trials. It needs no data, though without it no run is known to be finished."""
+    runs, notes = [], []
+    for arm in (arm for arm in study.arms if arm.wanted):
+        try:
+            searches: dict[int, Search | None] = {
+                fold: Search(arm, fold, study, planner) for fold in planner.folds(arm)
+            }
+        except MissingData as error:
+            searches = dict.fromkeys(range(arm.settings().folds or 1))
+            notes.append(str(error))
+        for fold, search in searches.items():
+            space, winner = space_of(arm, study), search and search.winner()
+            if tuning:
+                for trial in range(study.trials if space else 0):
+                    status = _status(planner, arm, search, "tuning", fold=fold, **draw(space, trial))
+                    runs.append(_entry(arm, status, fold=fold, **draw(space, trial)) | {"trial": trial})
+                continue
+            if untuned := bool(arm.tune and space and not winner):
+                notes.append(
+                    f"{arm.method} is untuned: {study.trials} trials of {', '.join(space)} come first."
+                )
+            for seed in range(arm.seeds):
+                changes = {"seed": seed, "fold": fold, **(winner or {})}
+                status = "untuned" if untuned else _status(planner, arm, search, "runs", **changes)
+                runs.append(_entry(arm, status, **changes))
+    return Listing(runs, list(dict.fromkeys(notes)))
+
+
+def _status(planner: Planner, arm: Arm, search: Search | None, within: str, **changes: Any) -> str:
+    return "finished" if search and planner.task(arm.settings(**changes), within).done else "to run"
+
+
+def _entry(arm: Arm, status: str, **changes: Any) -> dict[str, Any]:
+    settings = arm.settings(**changes).model_dump(exclude_none=True)
+    names = {"dataset": arm.dataset, "method": arm.method, "variant": arm.variant}
+    return names | {
+        "seed": settings["seed"],
+        "fold": settings["fold"],
+        "status": status,
+        "settings": settings,
+    }

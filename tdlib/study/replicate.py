@@ -1,0 +1,159 @@
+"""`tdlib replicate` and `tdlib tune`: plan, check, execute, report."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from tdlib.analyse.advice import advise
+from tdlib.analyse.tables import Table
+from tdlib.data import store
+from tdlib.data.sources import SOURCES
+from tdlib.errors import InputError, known
+from tdlib.files import write_table
+from tdlib.study import survey
+from tdlib.study.collect import collect, load
+from tdlib.study.execution import build_stores, check_machine, execute, say
+from tdlib.study.folder import Entry, StudyFolder
+from tdlib.study.params import Study
+from tdlib.study.plan import Planner, Task
+from tdlib.study.report import write_report
+from tdlib.study.tuning import Search
+
+
+class Replication:
+    def __init__(self, study: Study, planner: Planner, jobs: int | None, executor: str) -> None:
+        if jobs is not None and jobs < 1:
+            raise InputError(f"Bad value {jobs} for --jobs: it must be 1 or more.")
+        self.study, self.planner, self.jobs, self.folder = study, planner, jobs, StudyFolder(planner.folder)
+        self.slurm = study.slurm if known("executor", executor, ["local", "slurm"]) == "slurm" else None
+        if self.slurm:
+            from tdlib.study.slurm import check_slurm
+
+            check_slurm()
+        self.searches = []
+        for arm in (arm for arm in study.arms if arm.wanted):
+            if not (folds := planner.folds(arm)):
+                say(f"{arm.method} is left out on {arm.dataset}, which has one training domain.")
+            self.searches += [Search(arm, fold, study, planner) for fold in folds]
+        if not self.searches:
+            raise InputError("The study has no runs left.")
+        untuned = [planner.task(search.arm.settings(fold=search.fold)) for search in self.searches]
+        check_machine(untuned, planner, here=not self.slurm)
+
+    def tune(self) -> bool:
+        """Run every search. False if a trial failed for any other reason than that it diverged."""
+        if not (searches := [search for search in self.searches if search.tasks]):
+            raise InputError(
+                f"No method of {self.study.name} has a search on its datasets, or --set pins them."
+            )
+        with self._alone():
+            return self._search(searches)
+
+    def replicate(self) -> bool:
+        """Run the study and write its report. False if any run failed."""
+        with self._alone():
+            required = [search for search in self.searches if search.arm.tune and search.tasks]
+            whole = not required or self._search(required)
+            planned = dict(pair for search in self.searches for pair in self._runs_of(search))
+            build_stores(list(planned.values()), self.planner)
+            everything = self._with_earlier_runs(planned)
+            self._describe(everything)
+            failed = execute(list(planned.values()), self.jobs, self.slurm, self.study.name)
+            collect(self.folder)
+            self._show_mistakes(everything)
+            print("\n" + write_report(self.folder))
+        if failed:
+            say(f"Failed, and counted in no table: {', '.join(task.name for task in failed)}")
+        return whole and not failed
+
+    def _search(self, searches: list[Search]) -> bool:
+        criteria = {search.criterion for search in searches}
+        waiting = [task for search in searches for task in search.waiting]
+        if waiting:
+            build_stores(waiting, self.planner)
+            execute(waiting, self.jobs, self.slurm, f"Tuning by {', '.join(sorted(criteria))}")
+        if complete := [search for search in searches if not search.waiting]:
+            write_table(self.folder.path / "tuning.csv", pd.concat(search.table() for search in complete))
+            winners = [(search.arm, search.winner() or {}) for search in complete]
+            cells = [
+                [arm.dataset, arm.method, ", ".join(f"{key}={value}" for key, value in values.items())]
+                for arm, values in winners
+            ]
+            print(Table("", "", ["Dataset", "Method", "Winner"], cells).text())
+        return len(complete) == len(searches)
+
+    def _runs_of(self, search: Search) -> Iterator[tuple[Entry, Task]]:
+        arm, winner = search.arm, search.winner()
+        if search.tasks and not winner:
+            if arm.tune:
+                say(f"{arm.method} is left out, since some of its trials failed.")
+                return
+            if any((self.folder.path / "tuning").glob(f"{arm.dataset}-{arm.method}-seed*")):
+                say(
+                    f"{arm.method} runs untuned: the trials in tuning/ are unfinished, or had other settings."
+                )
+        for seed in range(arm.seeds):
+            task = self.planner.task(arm.settings(seed=seed, fold=search.fold, **winner or {}))
+            yield self.planner.entry(arm, task), task
+
+    def _with_earlier_runs(self, planned: dict[Entry, Task]) -> dict[Entry, Task]:
+        """Add the runs that `--methods` or `--seeds` leaves out, if they finished with today's settings."""
+        arms = {(arm.dataset, arm.method, arm.variant): arm for arm in self.study.arms}
+        found = dict(planned)
+        for entry, _ in self.folder.finished() if (self.folder.path / "study.json").exists() else []:
+            if entry not in found and (arm := arms.get((entry.dataset, entry.method, entry.variant))):
+                with suppress(InputError):
+                    winner = Search(arm, entry.fold, self.study, self.planner).winner() or {}
+                    task = self.planner.task(arm.settings(seed=entry.seed, fold=entry.fold, **winner))
+                    if task.name == entry.run:
+                        found[self.planner.entry(arm, task)] = task
+        order = list(arms)
+        return dict(
+            sorted(found.items(), key=lambda pair: (order.index(pair[0][1:4]), pair[0].seed, pair[0].fold))
+        )
+
+    def _describe(self, runs: dict[Entry, Task]) -> None:
+        folds = {}
+        for entry, task in runs.items():
+            if (entry.dataset, entry.fold) not in folds:
+                folds[entry.dataset, entry.fold] = store.attach(
+                    self.planner.dataset(task.settings), task.store
+                )
+        if not folds:
+            raise InputError("The study has no runs left.")
+        survey.record_datasets(self.folder, [(fold, dataset) for (_, fold), dataset in folds.items()])
+        facts = {
+            name: {
+                fact: getattr(dataset, fact) for fact in ("kind", "evidence", "metric", "classes", "about")
+            }
+            | {"own_images": SOURCES[name].files == "own"}
+            for (name, _), dataset in folds.items()
+        }
+        line = self.study.line and self.study.line.model_dump()
+        self.folder.write(
+            list(runs), title=self.study.title, about=self.study.about, line=line, datasets=facts
+        )
+
+    def _show_mistakes(self, runs: dict[Entry, Task]) -> None:
+        settings = {task.name: task.settings for task in runs.values()}
+        for advice in map(advise, load(self.folder)):
+            survey.record_mistakes(
+                self.folder, self.planner.dataset(settings[advice.run]), advice.run, advice.step
+            )
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        path = self.folder.path
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path / ".study.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            say(f"Another command is working in {path}. Waiting for it to end.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,196 @@
+"""A study's `claims.csv`, tables, figures and `report.html`, from its records."""
+
+import base64
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+from matplotlib.figure import Figure
+from PIL import Image
+
+from tdlib.analyse import claims, figures, quoted, tables
+from tdlib.analyse.advice import Advice, advise
+from tdlib.analyse.scores import Scores
+from tdlib.analyse.style import figure
+from tdlib.analyse.tables import Table
+from tdlib.files import read_table, replacing, write_table, write_text
+from tdlib.study.collect import load
+from tdlib.study.folder import StudyFolder
+
+_PHOTOGRAPHS = ("gao-figure-1", "gao-figure-2", "mistakes")
+
+
+class Picture(NamedTuple):
+    caption: str
+    source: str
+    """A data URL."""
+
+
+def write_report(folder: StudyFolder, images: bool = True) -> str:
+    """Write it all, and return a summary for the terminal."""
+    path, about = folder.path, folder.about
+    with FileLock(path / ".report.lock"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        every = load(folder)
+        judged = pd.concat([claims.judge(each) for each in every] or [pd.DataFrame(columns=claims.COLUMNS)])
+        write_table(path / "claims.csv", judged)
+        parts = {by: [tables.breakdown(each, by) for each in every] for by in ("domain", "class", "region")}
+        sections = [
+            _Section(folder, each, images).build({by: parts[by][place] for by in parts})
+            for place, each in enumerate(every)
+        ]
+        for by in parts if every else ():
+            write_table(
+                path / "tables" / f"by_{by}.csv", pd.concat(parts[by]).loc[lambda t, by=by: t[by] != ""]
+            )
+        runs = read_table(folder.record_path("runs"))
+        pages = jinja2.Environment(
+            loader=jinja2.PackageLoader("tdlib.study", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        )
+        page = pages.get_template("report.html").render(
+            study=about,
+            claims=claims.readable(judged).to_dict("records"),
+            sections=sections,
+            unfinished=runs.run[~runs.finished].tolist(),
+            finished=runs.run[runs.finished].nunique(),
+            machines=runs[runs.finished]
+            .reindex(columns=["device", "precision", "versions"])
+            .drop_duplicates()
+            .values,
+        )
+        write_text(path / "report.html", page)
+    return _summary(sections, judged, path)
+
+
+class _Section:
+    """One dataset's part of the report. Each table and figure is also saved by itself."""
+
+    def __init__(self, folder: StudyFolder, scores: Scores, images: bool) -> None:
+        self.folder, self.scores, self.images = folder, scores, images
+
+    def build(self, parts: dict[str, pd.DataFrame]) -> dict[str, Any]:
+        scores, advice = self.scores, advise(self.scores)
+        for name in () if self.images else _PHOTOGRAPHS:
+            for kind in ("png", "pdf"):
+                self._path("figures", name, kind).unlink(missing_ok=True)
+        compared = list(
+            dict.fromkeys(row for row in (advice.row, scores.targeted, scores.main("erm")) if row)
+        )
+        shown = [by for by in parts if (parts[by][by] != "").any()]
+        details = [self._table(tables.breakdown_table(scores, parts[by], by, compared)) for by in shown]
+        caption = f"What {advice.row.title} takes each class for on OOD test, over all seeds."
+        return {
+            "scores": scores,
+            "advice": advice,
+            "quoted": "" if scores.own_images else quoted.BESIDE.get(scores.kind, ""),
+            "table": self._table(tables.score_table(scores)),
+            "gains": self._figure("gains", "Each method on unseen domains.", figures.gains(scores)),
+            "details": [
+                *details,
+                self._figure("confusion", caption, figures.confusion(scores, advice.row)),
+                *self._photographs(advice),
+            ],
+            "papers": [
+                *self._plots(),
+                *map(self._table, () if scores.own_images else tables.paper_tables(scores)),
+            ],
+        }
+
+    def _plots(self) -> Iterator[Picture]:
+        scores = self.scores
+        if scores.id_split:
+            caption = (
+                "Figure 3 of Gao et al.: ID against OOD scores, as means with standard errors over seeds."
+            )
+            yield self._figure("gao-figure-3", caption, figures.id_against_ood(scores))
+        if len(scores.colours):
+            caption = "Figure 4 of Gao et al.: each class's brightness in each hospital."
+            yield self._figure("gao-figure-4", caption, figures.brightness(scores.colours, scores.classes))
+        if scores.kind == "cameras":
+            plot = figures.labels_per_camera(scores.census.groupby("domain").label.nunique())
+            yield self._figure(
+                "irie-figure-1", "Figure 1 of Irie et al.: how many labels a camera sees.", plot
+            )
+        if erm := scores.main("erm"):
+            yield self._figure("curves", "ERM along training.", figures.validation_against_test(scores, erm))
+
+    def _photographs(self, advice: Advice) -> Iterator[Picture | Table]:
+        scores, folder = self.scores, self.folder
+        row = scores.targeted or next((row for row in scores.rows if row.method != "erm"), scores.rows[0])
+        wanted = [
+            (
+                folder.picture_path(f"{scores.name}-domains"),
+                "Figure 1 of Gao et al.: images from several domains.",
+            ),
+            (
+                folder.run(scores.picks(row).run.iloc[0]).examples_path,
+                f"Figure 2 of Gao et al.: training images, above two draws of {row.title}.",
+            ),
+            (
+                folder.picture_path(f"{advice.run}-{advice.step}-mistakes"),
+                "The most confident mistakes on OOD test.",
+            ),
+        ]
+        for name, (path, caption) in zip(_PHOTOGRAPHS, wanted, strict=True):
+            if self.images and path.exists():
+                pixels = np.asarray(Image.open(path))
+                picture = figure(pixels.shape[1] / 120, pixels.shape[0] / 120)
+                picture.figimage(pixels, resize=True)
+                yield self._figure(name, caption, picture)
+        if self.images and (run := folder.run(advice.run)).finished:
+            cells = [
+                [
+                    str(n),
+                    each.image,
+                    scores.classes[each.label],
+                    scores.classes[each.prediction],
+                    f"{each.confidence:.2f}",
+                ]
+                for n, each in enumerate(run.mistakes(advice.step).itertuples(), 1)
+            ]
+            yield Table(
+                "mistakes", f"Made by {advice.run}.", ["", "Image", "Label", "Taken for", "Confidence"], cells
+            )
+
+    def _table(self, table: Table) -> Table:
+        write_text(self._path("tables", table.name, "md"), table.markdown())
+        write_text(self._path("tables", table.name, "tex"), table.latex())
+        return table
+
+    def _figure(self, name: str, caption: str, plot: Figure) -> Picture:
+        photograph = name in _PHOTOGRAPHS
+        if not photograph:
+            plot.suptitle(f"{self.scores.name} ({self.scores.evidence})")
+        for kind, metadata in {"pdf": {"CreationDate": None}, "png": {"Software": None}}.items():
+            with replacing(path := self._path("figures", name, kind)) as partial:
+                plot.savefig(partial, dpi=plot.dpi if photograph else 150, metadata=metadata)
+        packed, image = io.BytesIO(), Image.open(path).convert("RGB")
+        image.save(packed, "webp", quality=85, method=2)
+        return Picture(caption, "data:image/webp;base64," + base64.b64encode(packed.getvalue()).decode())
+
+    def _path(self, within: str, name: str, kind: str) -> Path:
+        return self.folder.path / within / f"{self.scores.name}-{name}.{kind}"
+
+
+def _summary(sections: list[dict[str, Any]], judged: pd.DataFrame, path: Path) -> str:
+    blocks = []
+    for section in sections:
+        blocks.append(f"{textwrap.fill(section['table'].caption, 100)}\n{section['table'].text()}")
+        if section["scores"].own_images:
+            blocks.append(textwrap.fill(" ".join(section["advice"].sentences), 100))
+            blocks.append(f"Run to predict with: {path / 'runs' / section['advice'].run}")
+    shown = claims.readable(judged[judged.verdict != "not run"])[["claim", "dataset", "ours", "verdict"]]
+    if len(shown) and not all(section["scores"].own_images for section in sections):
+        blocks.append(
+            Table(
+                "", "", ["Claim", "Dataset", "Ours [95% interval]", "Verdict"], shown.values.tolist()
+            ).text()
+        )
+    return "\n\n".join([*blocks, f"Report: {path / 'report.html'}"])
