@@ -38,12 +38,15 @@ def each_piece(images: Tensor, chosen: Rows, new: Callable[[Tensor, slice], Tens
     size = piece_size(images)
     for start in range(0, len(chosen), size):
         at = slice(start, start + size)
-        places = send(chosen[at], images.device)
-        changed = new(images.index_select(0, places), at)
-        if images.is_cpu:  # NumPy copies whole images, where torch copies byte by byte.
-            images.numpy()[chosen[at]] = changed.numpy()
+        places = chosen[at]
+        if (np.diff(places) == 1).all():  # Neighbours need no gathering.
+            some = images[places[0] : places[-1] + 1]
+            some.copy_(new(some, at))
+        elif images.is_cpu:  # NumPy copies whole images, where torch copies byte by byte.
+            images.numpy()[places] = new(torch.from_numpy(images.numpy()[places]), at).numpy()
         else:
-            images[places] = changed
+            index = send(places, images.device)
+            images[index] = new(images[index], at)
 
 
 def copy_of(images: Tensor) -> Tensor:

@@ -41,8 +41,8 @@ class CopyPaste(Augmentation):
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         chosen = chosen[[len(self.pools.get(label, ())) > 0 for label in self.labels[rows[chosen]]]]
         foregrounds = self.dataset.foregrounds(rows[chosen])
-        found = foregrounds.max(axis=(1, 2, 3)) > 0
-        chosen, foregrounds = chosen[found], foregrounds[found]
+        if not (found := foregrounds.max(axis=(1, 2, 3)) > 0).all():
+            chosen, foregrounds = chosen[found], foregrounds[found]
         drawn = np.array([rng.choice(self.pools[label]) for label in self.labels[rows[chosen]]], np.intp)
         masks, backgrounds = send(foregrounds, images.device), send(self.dataset.images(drawn), images.device)
 

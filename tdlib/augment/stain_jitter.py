@@ -10,6 +10,7 @@ from tdlib.augment.base import Augmentation, Rows, each_piece, send, to_bytes
 
 STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 """M: the optical density of haematoxylin, eosin and DAB (rows) in red, green and blue (columns)."""
+UNMIX = np.linalg.inv(STAINS)
 EPSILON = 1e-6
 LOGARITHMS = torch.log(torch.arange(256.0) + EPSILON).numpy()
 """Of each value from 0 to 255, not from 0 to 1."""
@@ -20,7 +21,7 @@ def jitter_stains(images: Tensor, alpha: NDArray, beta: NDArray) -> Tensor:
 
     Unmixing, jittering and mixing again are together one affine map of a pixel's logarithm.
     """
-    linear = send(np.linalg.inv(STAINS) @ (alpha[:, :, None] * STAINS), images.device)
+    linear = send(UNMIX @ (alpha[:, :, None] * STAINS), images.device)
     shift = send(-beta @ STAINS, images.device)
     logarithm = send(LOGARITHMS, images.device).index_select(0, images.flatten().int())
     pixels = torch.baddbmm(shift[:, :, None], linear.mT, logarithm.view(len(images), 3, -1))

@@ -71,6 +71,22 @@ def test_a_batch_in_pieces_equals_the_batch_whole(name, monkeypatch):
     assert augment(name, cameras(), images_of(cameras(), rows), rows)[0].equal(whole)
 
 
+@pytest.mark.parametrize("name", AUGMENTED)
+def test_the_code_for_gpus_gives_the_same_pixels_on_a_cpu(name, monkeypatch):
+    rows = [*range(6)] * 8
+    usual, _ = augment(name, cameras(), images_of(cameras(), rows), rows, p=0.9)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert augment(name, cameras(), images_of(cameras(), rows), rows, p=0.9)[0].equal(usual)
+
+
+@pytest.mark.parametrize("name", AUGMENTED)
+def test_no_value_is_read_back_from_the_device(name):
+    rows = [*range(6)] * 8
+    images = images_of(cameras(), rows).to("meta")  # It has no values, so reading one raises.
+    result, targets = augment(name, cameras(), images, rows)
+    assert result.is_meta and targets.is_meta and result.shape == images.shape
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", AUGMENTED)
 def test_cuda_equals_the_cpu_within_rounding(name):

@@ -153,9 +153,11 @@ def test_what_cannot_be_had_is_refused(changes, message):
 
 
 @pytest.mark.parametrize("shape", [(5, 3, 16, 24), (3, 3, 448, 448)])
-def test_inputs_are_normalised_as_imagenet_and_laid_out_channels_last(shape):
+def test_inputs_are_normalised_as_imagenet_and_laid_out_channels_last(shape, monkeypatch):
     images = torch.from_numpy(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
     expected = functional.normalize(images.double() / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     result = Normalise()(images)
     assert abs(result - expected).max() < 1e-6
-    assert result.is_contiguous(memory_format=torch.channels_last)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    for each in (result, Normalise()(images)):
+        assert each.equal(result) and each.is_contiguous(memory_format=torch.channels_last)
