@@ -48,10 +48,11 @@ def _measure(path: Path) -> None:
     limit(path, path.stat().st_size, MAX_BYTES, "bytes")
     with path.open(encoding="utf-8-sig") as file:
         rows = -1
-        while line := file.readline(MAX_LINE + 1):
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), "")):
             rows += bool(line.strip(',;\t| "\n'))
             limit(path, len(line), MAX_LINE, "characters in a line")
             limit(path, rows, MAX_ROWS, "rows")
+            limit(path, number - rows, 2 * MAX_ROWS, "blank rows")
 
 
 def _text_rows(path: Path, separator: str) -> _Rows:

@@ -25,7 +25,7 @@ from tdlib.data.own.listing import Entry, Listing
 from tdlib.data.own.verify import THREADS
 from tdlib.errors import InputError
 from tdlib.files import replacing
-from tdlib.methods import METHODS, Method
+from tdlib.methods import METHODS
 from tdlib.record import Run
 from tdlib.settings import Settings
 from tdlib.train import devices
@@ -116,7 +116,7 @@ def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
     if out.exists() and any(out.samefile(file) for file in [*listing.files, run.log_path]):
         raise InputError(f"{out} is one of the inputs. Give --out another name.")
     if labeller.method.at_evaluation:
-        _need_foregrounds(listing, labeller.method)
+        _need_foregrounds(listing, labeller.method.title)
     for note in [*listing.warnings, *listing.faults]:
         _say(note)
 
@@ -144,16 +144,14 @@ def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
     return failed
 
 
-def _need_foregrounds(listing: Listing, method: Method) -> None:
-    masks = "boxes" not in method.needs
-    bare = [entry.path for entry in listing.entries if not (entry.boxes or (masks and entry.mask))]
-    what = "boxes or masks" if masks else "boxes"
+def _need_foregrounds(listing: Listing, title: str) -> None:
+    bare = [entry.path for entry in listing.entries if not (entry.boxes or entry.mask)]
     if len(bare) == len(listing.entries) and not listing.detected:
         raise InputError(
-            f"{method.title} needs to know where the animals are, and these images have no {what}. "
+            f"{title} needs to know where the animals are, and these images have no boxes or masks. "
             "Give a manifest that has them, or put MegaDetector's JSON in the images' folder."
         )
-    listing.warn(f"Images with no {what}, which {method.title} treats as frames with no detection", bare)
+    listing.warn(f"Images with no box or mask, which {title} treats as frames with no detection", bare)
 
 
 def _as_text(cell: str) -> str:

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from unicodedata import normalize
 
 import numpy as np
 import openpyxl
@@ -93,6 +94,16 @@ def test_labels_stay_text(tmp_path, form):
     rows = survey(tmp_path, 2, [f"{number}" for number in range(len(labels))], 1)
     rows = [row | {"label": labels[int(row["label"])]} for row in rows]
     assert cameras(FORMATS[form](tmp_path, rows)).classes == labels
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_and_spaces_have_one_spelling(tmp_path, stored, typed):
+    rows = survey(tmp_path, 2, [normalize(stored, "chèvre naine"), "fox"], 1)
+    detections = json.dumps(megadetector(tmp_path, rows, "/elsewhere/"), ensure_ascii=False)
+    (tmp_path / "md.json").write_text(normalize(typed, detections), encoding="utf-8")
+    rows[0] |= {"path": normalize(typed, rows[0]["path"]), "label": normalize(typed, "chèvre\xa0naine")}
+    dataset = cameras(write_csv(tmp_path / "a.csv", [row | {"boxes": []} for row in rows]))
+    assert dataset.classes == ("chèvre naine", "fox") and all(dataset.table.boxes)
 
 
 def test_a_workbook_is_read_as_it_is_shown(tmp_path, rows):

@@ -115,7 +115,7 @@ def _usable(listing: Listing) -> list[Entry]:
             hint = " (COCO Camera Traps calls the domain `location`)" * ("COCO" in listing.format)
             listing.faults.append(f"{entry} has no {' and no '.join(blank)}{hint}.")
         for name in ("label", "domain", "group", "region"):
-            setattr(entry, name, unicodedata.normalize("NFC", getattr(entry, name)))
+            setattr(entry, name, unicodedata.normalize("NFC", getattr(entry, name)).replace("\xa0", " "))
         if re.search("[\ud800-\udfff]", entry.path + entry.label + entry.domain + entry.group):
             listing.faults.append(f"{entry} has a name that is not valid Unicode. Rename it.")
             continue

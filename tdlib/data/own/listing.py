@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
+from unicodedata import normalize
 
 from pydantic import ConfigDict, FiniteFloat, TypeAdapter, ValidationError
 
@@ -92,8 +93,11 @@ class Listing:
         """One spelling of a path, which stays the same when the folder moves."""
         path = path and posixpath.normpath(path.replace("\\", "/"))
         if path.startswith("/") or path[:2].upper() == self.folder.drive.upper() != "":
-            return Path(os.path.relpath(path, self.folder)).as_posix()
-        return path
+            path = Path(os.path.relpath(path, self.folder)).as_posix()
+        if path.isascii():
+            return path
+        forms = normalize("NFC", path), normalize("NFD", path)  # macOS may store accents apart from letters.
+        return next((form for form in (path, *forms) if os.path.lexists(self.folder / form)), path)
 
     def warn(self, what: str, names: Sequence[str]) -> None:
         if names:
@@ -137,5 +141,6 @@ def records(
             found.append((where, adapter.validate_python(record)))
         except ValidationError as error:
             fault = error.errors()[0]
-            listing.faults.append(f"{where}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.")
+            place = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
+            listing.faults.append(f"{where}: {place or 'the record'}: {fault['msg']}.")
     return found

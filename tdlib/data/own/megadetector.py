@@ -4,7 +4,9 @@ import mmap
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from unicodedata import normalize
 
+from pydantic import FiniteFloat
 from pydantic.dataclasses import dataclass
 
 from tdlib.data.dataset import MIN_CONFIDENCE
@@ -15,7 +17,7 @@ from tdlib.errors import InputError
 @dataclass(config=LENIENT, slots=True)
 class _Detection:
     category: str
-    conf: float
+    conf: FiniteFloat
     bbox: Numbers
 
 
@@ -42,13 +44,14 @@ def add_boxes(listing: Listing) -> None:
             listing.faults.append(f"{error} It looks like MegaDetector's output: mend it, or move it away.")
     listing.files += paths
     listing.format += f", with MegaDetector's boxes from {', '.join(path.name for path in paths)}"
-    matches = _match({entry.path for entry in listing.entries}, found)
+    names = [normalize("NFC", entry.path) for entry in listing.entries]
+    matches, missed = _match(set(names), found), []
     listing.detected = bool(matches)
-    bare = [entry for entry in listing.entries if not entry.boxes]
-    for entry in bare:
-        if entry.path in matches:
-            entry.boxes, entry.frame = found[matches[entry.path]], PERCENT
-    missed = [entry.path for entry in bare if entry.path not in matches]
+    for entry, name in zip(listing.entries, names, strict=True):
+        if not entry.boxes and name in matches:
+            entry.boxes, entry.frame = found[matches[name]], PERCENT
+        elif not entry.boxes:
+            missed.append(entry.path)
     listing.warn("Images that MegaDetector failed on, or that match no single path in its output", missed)
 
 
@@ -77,7 +80,7 @@ def _results(listing: Listing, path: Path) -> Iterator[tuple[str, str, list[Numb
                 each for each in result.detections if each.conf >= MIN_CONFIDENCE and min(each.bbox[2:]) > 0
             ]
             boxes = sorted(percent(each.bbox) for each in sure if each.category in animals)
-            yield where, listing.name(result.file), boxes
+            yield where, normalize("NFC", listing.name(result.file)), boxes
 
 
 def _match(ours: Collection[str], theirs: Collection[str]) -> dict[str, str]:
