@@ -21,7 +21,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("survey")
     rows = survey(folder, labels=("=SUM(A1)", "empty", 'a"b'))
     dataset = load_dataset("camera-traps", write_csv(folder / "survey.csv", rows), (32, 24))
-    common = {"dataset": "camera-traps", "size": "32x24", "steps": 2, "batch_size": 4, "lr": 0.03}
+    common = {"dataset": "camera-traps", "size": "32x24", "steps": 2, "batch_size": 4, "lr": 0.003}
     common |= {"precision": "float32", "select": "last"}
     runs = {
         method: train(make_settings(common | {"method": method}), dataset, tmp_path_factory.mktemp("runs"))
