@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: replicate test test-quick lint lab notebooks
+.PHONY: replicate test test-quick test-slurm test-wheel lint lab notebooks
 
 replicate: $(READY)
 	$(BIN)/tdlib replicate quick
@@ -14,6 +14,12 @@ test: $(READY)
 test-quick: $(READY)
 	$(BIN)/pytest -m "not slow"
 
+test-slurm: $(READY)
+	scripts/with_slurm.sh $(BIN)/pytest tests/slurm
+
+test-wheel: $(READY)
+	scripts/try_wheel.sh $(BIN)/python
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,10 +28,8 @@ lint: $(READY)
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks
 
-# Refresh the outputs that the committed notebooks hold and nbval compares with.
 notebooks: $(READY)
-	$(BIN)/jupyter nbconvert --to notebook --execute --inplace --coalesce-streams \
-		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	$(BIN)/python scripts/refresh_notebooks.py notebooks/*.ipynb
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

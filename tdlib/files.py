@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 from tdlib.errors import InputError
 
 _TEXT_COLUMNS = ["class", "dataset", "domain", "group", "image", "method", "region", "run", "variant"]
+_FORMULA = re.compile(r"^(?=[=+\-@\t\r'])")
 
 
 @contextmanager
@@ -45,15 +47,20 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     return content
 
 
+def as_text(cell: str) -> str:
+    """With a leading apostrophe if a spreadsheet would take it for a formula."""
+    return _FORMULA.sub("'", cell)
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a CSV file. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Write a CSV file, whose text stays text in a spreadsheet."""
     quoted = {
-        column: table[column].astype(str).str.replace(r"^(?=[=+\-@\t\r'])", "'", regex=True)
+        column: table[column].astype(str).map(as_text, na_action="ignore")
         for column in table.columns.intersection(_TEXT_COLUMNS)
     }
     packing = {"method": "gzip", "mtime": 0} if path.suffix == ".gz" else None
     with replacing(path) as partial:
-        table.assign(**quoted).to_csv(partial, index=False, lineterminator="\n", compression=packing)
+        table.assign(**quoted).to_csv(partial, index=False, lineterminator="\r\n", compression=packing)
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -41,6 +41,13 @@ class Method:
     """What `tdlib tune` draws, for each kind of dataset: Tables 2 and 3 of Gao et al."""
     needs: tuple[Literal["domains", "foregrounds", "backgrounds"], ...] = ()
 
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """What it reads from a dataset, and so what a study stores."""
+        if self.augmentation == "crop:Crop":
+            return "images", "crops"
+        return ("images", "foregrounds") if "foregrounds" in self.needs else ("images",)
+
     def defaults(self, kind: str) -> dict[str, Any]:
         return {
             name: value[kind] if isinstance(value, dict) else value for name, value in self.parameters.items()

@@ -13,12 +13,13 @@ from matplotlib.figure import Figure
 
 from tdlib.analyse.metrics import TITLES
 from tdlib.analyse.style import BLUE, GREY, ORANGE, figure, sheet
+from tdlib.analyse.tables import Table
 from tdlib.data import store
 from tdlib.data.dataset import Pixels
 from tdlib.data.pictures import grid
 from tdlib.data.sources import load_dataset
 from tdlib.data.splits import resplit
-from tdlib.errors import known
+from tdlib.errors import InputError, known
 from tdlib.methods import METHODS
 from tdlib.needs import check_needs
 from tdlib.record import Run
@@ -26,13 +27,13 @@ from tdlib.settings import Settings, make_settings
 from tdlib.train import train
 from tdlib.train.batches import make_augmentation
 
-__all__ = ["Experiment", "check_parameters", "show", "show_source", "sliders"]
+__all__ = ["Experiment", "check_parameters", "published", "show", "show_source", "show_table", "sliders"]
 _PLACES = ["data", "out", "store_folder"]
 
 
 def check_parameters(namespace: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
     """A notebook's parameters. papermill only warns of a misspelt one, so the first call refuses it."""
-    plain = str | int | float | Path | list | dict | None
+    plain = str | int | float | Path | list | None
     given = {
         name: value
         for name, value in namespace.items()
@@ -112,6 +113,17 @@ def show(plot: Figure, photograph: bool = False) -> None:
     kind, file = "jpeg" if photograph else "png", io.BytesIO()
     plot.savefig(file, format=kind, dpi=90)
     display(Image(file.getvalue(), format=kind))
+
+
+def show_table(table: Table) -> None:
+    display(Markdown(table.markdown()))
+
+
+def published(study: str) -> Path:
+    """The folder of a published study, which a checkout has and an installed package does not."""
+    if not (folder := Path(__file__).parents[1] / "outputs" / "published" / study).is_dir():
+        raise InputError(f"The published study {study} is in a checkout of the project, and this is none.")
+    return folder
 
 
 def show_source(*parts: Any) -> None:

@@ -23,7 +23,8 @@ class Interval(NamedTuple):
         holds, fails = (
             (self.low > 0, self.high < 0) if below is None else (self.high < below, self.low > below)
         )
-        return "supported" if holds else "contradicted" if fails else "inconclusive"
+        exact = self.low == self.high
+        return "supported" if holds else "contradicted" if fails or exact else "inconclusive"
 
     def text(self, pattern: str = "+.1f", scale: float = 100) -> str:
         estimate, low, high = (format(scale * value, pattern).replace("-", "−") for value in self)

@@ -83,7 +83,7 @@ class Augmentation:
     def __call__(self, images: Tensor, rows: ArrayLike | None = None, rng: Generator | None = None) -> Tensor:
         """Augment a uint8 tensor of shape (…, 3, H, W). `rows` are the images' rows in their dataset."""
         batch, rng = as_batch(images), stream(rng)
-        if self.needs_rows and (rows is None or np.size(rows) != len(batch)):
+        if self.needs_rows and (rows is None or np.asarray(rows).size != len(batch)):
             raise ValueError(f"{type(self).__name__} needs `rows`: each image's row in the dataset.")
         rows = np.arange(len(batch)) if rows is None else np.asarray(rows).reshape(-1)
         gate, mirror = rng.random((2, len(batch)))

@@ -31,6 +31,8 @@ def soft_mask(boxes: Sequence[Box], size: tuple[int, int]) -> NDArray[np.uint8]:
         return np.diff(np.clip(np.arange(pixels + 1), start * pixels, (start + length) * pixels))
 
     mask = np.zeros(size[::-1])
+    if not boxes:
+        return mask.astype(np.uint8)
     for x, y, width, height in boxes:
         mask = np.maximum(mask, np.outer(covered(y, height, size[1]), covered(x, width, size[0])))
     return np.rint(255 * gaussian_filter(mask, (_EDGE * size[1], _EDGE * size[0]))).astype(np.uint8)

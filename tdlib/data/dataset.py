@@ -147,7 +147,7 @@ class Dataset:
         return pixels
 
     def _load(self, layer: str, rows: NDArray[np.intp], workers: int) -> Pixels:
-        """From the store if there is one. Without, a dataset that fits in a gigabyte is kept as it is read."""
+        """From the store if there is one. Without, a dataset under a gigabyte is kept as it is read."""
         if layer in self.stored:
             return np.asarray(self.stored[layer])[rows]
         count, (width, height) = len(self.table), self.size

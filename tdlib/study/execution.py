@@ -38,8 +38,7 @@ def build_stores(tasks: Sequence[Task], planner: Planner) -> None:
     wanted = {}
     for task in tasks:
         if task.settings.store != "never" and not task.done:
-            masked = "foregrounds" in METHODS[task.settings.method].needs
-            for layer in ("images", "foregrounds")[: 1 + masked]:
+            for layer in METHODS[task.settings.method].layers:
                 wanted[task.settings.dataset, task.settings.size, layer] = task
     for (_, _, layer), task in wanted.items():
         try:

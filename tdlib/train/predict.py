@@ -1,7 +1,6 @@
 """Labelling new images with a finished run."""
 
 import csv
-import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,7 +23,7 @@ from tdlib.data.own.formats import read_listing
 from tdlib.data.own.listing import Entry, Listing
 from tdlib.data.own.verify import THREADS
 from tdlib.errors import InputError
-from tdlib.files import replacing
+from tdlib.files import as_text, replacing
 from tdlib.methods import METHODS
 from tdlib.record import Run
 from tdlib.settings import Settings
@@ -139,7 +138,7 @@ def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
                     _say(f"Not labelled: {each}")
             if batch := [each for each in opened if isinstance(each, _Opened)]:
                 labelled = labeller.label(listing.folder, batch)
-                writer.writerows((_as_text(path), _as_text(label), sure) for path, label, sure in labelled)
+                writer.writerows((as_text(path), as_text(label), sure) for path, label, sure in labelled)
             bar.update(len(some))
     return failed
 
@@ -152,11 +151,6 @@ def _need_foregrounds(listing: Listing, title: str) -> None:
             "Give a manifest that has them, or put MegaDetector's JSON in the images' folder."
         )
     listing.warn(f"Images with no box or mask, which {title} treats as frames with no detection", bare)
-
-
-def _as_text(cell: str) -> str:
-    """With a leading apostrophe if a spreadsheet would take it for a formula."""
-    return re.sub(r"^(?=[=+\-@\t\r'])", "'", cell)
 
 
 def _say(line: str) -> None:

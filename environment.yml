@@ -1,0 +1,41 @@
+# micromamba create -f environment.yml, in the checkout. Then `tdlib replicate`.
+name: tdlib
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python>=3.11,<3.14
+  - filelock>=3.15
+  - ipykernel>=6.30
+  - ipywidgets>=8.1
+  - jinja2>=3.1
+  - joblib>=1.4
+  - matplotlib-base>=3.9
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pandas>=2.2
+  - papermill>=2.6
+  - pillow>=11.0
+  - pooch>=1.8
+  - pyarrow>=17
+  - pydantic>=2.8
+  - pytorch>=2.10
+  - pyyaml>=6.0
+  - safetensors>=0.4
+  - scikit-learn>=1.5
+  - scipy>=1.13
+  - seaborn>=0.13
+  - submitit>=1.5
+  - threadpoolctl>=3.5
+  - timm>=1.0
+  - torchvision>=0.25
+  - tqdm>=4.66
+  - typer>=0.15
+  - hypothesis
+  - jupyterlab>=4
+  - mypy
+  - nbval>=0.11
+  - pytest>=8
+  - ruff
+  - types-pyyaml
+  - pip
+  - pip:
+      - --editable .[dev]  # pip adds only tdlib, and the tests' wilds and playwright.

@@ -1,0 +1,89 @@
+"""Run by `make test-slurm`, against the Slurm that it starts."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def study(tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        "datasets: [sim-hospitals]\nmethods: [stain_jitter]\nsize: 24\nsteps: 20\nseeds: 1\n"
+        "slurm: {partition: test, minutes: 15, memory_gb: 2, gpus: 0, cpus: 1}"
+    )
+    return ["replicate", tmp_path / "study.yaml", "--executor", "slurm", "--out", tmp_path / "out"]
+
+
+def slurm(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+
+
+def jobs(*options):
+    return slurm("squeue", "--noheader", "--array", "--format", "%i", *options)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 400
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return found
+
+
+@contextmanager
+def started(*arguments):
+    command = [Path(sys.executable).with_name("tdlib"), *arguments]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_study_is_one_array_however_often_the_command_runs(study, tdlib, tmp_path):
+    slurm("scontrol", "update", "PartitionName=test", "State=DOWN")
+    with started(*study, "--seeds", "2"):
+        wait_for(lambda: len(jobs()) == 2)
+    with started(*study, "--seeds", "2") as second:
+        assert "2 runs" in second.stderr.readline()
+        slurm("scontrol", "update", "PartitionName=test", "State=UP")
+        assert second.wait() == 0, second.stderr.read()
+    assert tdlib(*study, "--seeds", 2).returncode == 0
+    assert len(list(tmp_path.glob("out/slurm/*/runs.txt"))) == 1 and not jobs()
+    assert set(pd.read_csv(tmp_path / "out" / "results.csv").seed) == {0, 1}
+
+
+def test_a_job_that_is_warned_of_its_end_requeues_and_resumes(study, tdlib, tmp_path):
+    longer = ["--set", "steps=2000"]
+    with started(*study, *longer) as command:
+        wait_for(lambda: list(tmp_path.glob("out/runs/*/state.pt")))
+        (job,) = jobs()
+        slurm("scancel", "--signal", "USR2", job)  # What Slurm sends shortly before the time limit.
+        wait_for(lambda: jobs("--states", "PENDING"))
+        assert list(tmp_path.glob("out/runs/*/state.pt"))
+        wait_for(
+            lambda: subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"]).returncode == 0
+        )
+        assert command.wait() == 0, command.stderr.read()
+    assert "Restarts=1" in slurm("scontrol", "show", "job", job)
+    one_thread = ["--jobs", 1, "--out", tmp_path / "here"]
+    assert (
+        tdlib(*study[:2], *longer, *one_thread, env=os.environ | {"LOKY_MAX_CPU_COUNT": "1"}).returncode == 0
+    )
+    assert (tmp_path / "out" / "results.csv").read_text() == (tmp_path / "here" / "results.csv").read_text()
+
+
+def test_a_cancelled_job_is_named_with_its_log(study, tmp_path):
+    with started(*study, "--set", "steps=100000") as command:
+        (folder,) = wait_for(lambda: [path.parent for path in tmp_path.glob("out/runs/*/run.json")])
+        slurm("scancel", *jobs())
+        assert command.wait() == 1
+        (log,) = tmp_path.glob("out/slurm/*/*log.out")
+        assert f"{folder.name} FAILED" in (said := command.stderr.read()) and str(log) in said
+    assert pd.read_csv(tmp_path / "out" / "results.csv").empty

@@ -1,0 +1,218 @@
+"""Whole studies, through the command line's own entry point and real kernels."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+import wilds_layouts
+from typer.testing import CliRunner
+
+from tdlib.cli import app
+from tdlib.errors import InputError
+from tdlib.study.kernels import share
+
+pytestmark = pytest.mark.slow
+TINY = ["--set", "steps=6", "--set", "size=24"]
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*")}
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("quick") / "a {study} of mine"
+    result = command("replicate", "--methods", "erm,stain_jitter", "--out", folder, *TINY)
+    assert result.exit_code == 0, result.output
+    assert result.stdout.splitlines()[-1].endswith(str(folder / "report.html"))
+    return folder
+
+
+@pytest.fixture
+def copy(quick, tmp_path):
+    return shutil.copytree(quick, tmp_path / "moved")
+
+
+def test_a_study_writes_its_tables_and_each_runs_notebook(quick):
+    results, claims = pd.read_csv(quick / "results.csv"), pd.read_csv(quick / "claims.csv")
+    assert " ".join(results).startswith(
+        "dataset method variant seed selected_by primary step split metric value"
+    )
+    primary = results[results.primary & (results.split == "test") & (results.metric == "accuracy")]
+    assert len(primary) == 9 and primary.value.between(0, 1).all()
+    assert set(primary.selected_by) == {"val:macro_f1", "val:accuracy"}
+    for row in primary.itertuples():
+        predictions = pd.read_csv(quick / "runs" / row.run / "predictions" / f"step-{row.step}.csv").query(
+            "split == 'test'"
+        )
+        assert row.value == pytest.approx((predictions.label == predictions.prediction).mean())
+        cells = nbformat.read(quick / "runs" / row.run / "notebook.ipynb", 4).cells
+        assert f"seed = {row.seed}\n" in next(
+            c.source for c in cells if "injected-parameters" in c.metadata.tags
+        )
+    verdicts = claims.set_index(["claim", "dataset"]).verdict
+    assert verdicts["stain-jitter-best", "sim-hospitals"] == "not run"
+    assert (
+        verdicts["colour-flips", "sim-hospitals"]
+        == verdicts["few-labels", "sim-cameras"]
+        == "by construction"
+    )
+
+
+def test_finished_runs_are_skipped_and_changed_settings_overwrite_none(copy):
+    before, results = stamps(copy), (copy / "results.csv").read_text()
+    narrow = ["replicate", "--methods", "stain_jitter", "--seeds", 1, "--out", copy, *TINY]
+    assert command(*narrow).exit_code == 0
+    assert stamps(copy) == before and (copy / "results.csv").read_text() == results
+    assert command(*narrow, "--set", "sigma=0.05").exit_code == 0
+    assert before.items() < stamps(copy).items()
+    counted = pd.read_csv(copy / "results.csv").groupby("method").run.nunique()
+    assert counted.to_dict() == {"erm": 6, "stain_jitter": 1}
+
+
+def test_the_report_is_rebuilt_from_the_records_alone(copy):
+    claims = (copy / "claims.csv").read_text()
+    assert (copy / "figures" / "sim-cameras-gao-figure-1.png").exists()
+    for name in ("runs", "store", "tables"):
+        shutil.rmtree(copy / name)
+    (copy / "claims.csv").unlink()
+    assert command("report", copy, "--no-images").exit_code == 0
+    assert (copy / "claims.csv").read_text() == claims
+    assert not list(copy.glob("figures/*gao-figure-[12]*"))
+    assert "Figure 1 of Gao" not in (page := (copy / "report.html").read_text()) and "Figure 3 of Gao" in page
+
+
+def test_one_failed_run_is_named_and_counted_nowhere(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "datasets: [sim-hospitals]\nseeds: 1\n"
+        "methods: {erm: {variants: {wild: {lr: 1e30, optimizer: sgd}, calm: {}}}}"
+    )
+    result = command("replicate", tmp_path / "s.yaml", "--out", tmp_path / "out", *TINY)
+    (failed,) = tmp_path.glob("out/runs/*/failed.ipynb")
+    assert result.exit_code == 1 and str(failed) in result.stderr and "diverged" in result.stderr
+    assert set(pd.read_csv(tmp_path / "out" / "results.csv").variant) == {"calm"}
+    assert failed.parent.name in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
+    arguments = [
+        "replicate",
+        "--methods",
+        "stain_jitter",
+        "--seeds",
+        "1",
+        "--set",
+        "size=24",
+        "--set",
+        "steps=300",
+    ]
+    start = [Path(sys.executable).with_name("tdlib"), *arguments, "--out", tmp_path / "broken"]
+    first = subprocess.Popen(
+        start, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+    )
+    try:
+        while not list(tmp_path.glob("broken/runs/*/state.pt")):
+            assert first.poll() is None
+            time.sleep(0.02)
+        os.killpg(first.pid, signal.SIGSTOP)
+        second = subprocess.Popen(start, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        assert "Another command is working" in second.stderr.readline()
+        assert not list(tmp_path.glob("broken/runs/*/notebook.ipynb"))
+    finally:
+        os.killpg(first.pid, signal.SIGKILL)
+        first.wait()
+    second.communicate()
+    assert second.returncode == 0 and command(*arguments, "--out", tmp_path / "whole").exit_code == 0
+    for pattern in ("results.csv", "runs/*/weights/step-300.safetensors"):
+        broken, whole = (next((tmp_path / name).glob(pattern)).read_bytes() for name in ("broken", "whole"))
+        assert broken == whole
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["quik"], "Did you mean 'quick'"),
+        (["--methods", "stain_jiter"], "Did you mean 'stain_jitter'"),
+        (["--methods", "irm"], "has no method irm"),
+        (["--set", "sigmma=0.1"], "Did you mean 'sigma'"),
+        (["--set", "steps"], "KEY=VALUE"),
+        (["--set", "model=resnet81"], "Unknown model"),
+        (["--set", "device=cuda:99"], "no device"),
+        (["--executor", "slurn"], "Did you mean 'slurm'"),
+        (["--jobs", "0"], "--jobs"),
+        (["real-cameras"], "tdlib fetch cct-night"),
+        (["camera-traps"], "--data"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(arguments, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        command("replicate", *arguments, "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_error_is_one_line_and_help_needs_no_torch(tdlib):
+    result = tdlib("replicate", "quik")
+    assert result.returncode == 1 and result.stderr == "Error: Unknown study 'quik'. Did you mean 'quick'?\n"
+    imports = tdlib("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "replicate" in imports.stdout and "typer" in imports.stderr and "torch" not in imports.stderr
+
+
+def test_jobs_share_the_cores_and_take_the_gpus_by_turns():
+    assert share(3, 16, ["4", "7"]) == [(5, "4"), (5, "7"), (5, "4")]
+    assert share(4, 2, []) == [(1, None)] * 4
+
+
+@pytest.mark.parametrize(
+    ("study", "layout"),
+    [
+        ("paper-iwildcam", "iwildcam"),
+        ("paper-camelyon17", "camelyon17"),
+        ("baselines-iwildcam", "iwildcam"),
+        ("baselines-fmow", "fmow"),
+    ],
+)
+def test_a_papers_study_runs_on_the_official_layout(study, layout, tmp_path):
+    getattr(wilds_layouts, layout)(tmp_path)
+    small = [
+        f"--set={each}" for each in ["steps=3", "size=24", "model=small_cnn", "pretrained=false", "trials=1"]
+    ]
+    arguments = ["replicate", study, "--data", tmp_path, "--out", tmp_path / "out", "--seeds", 1, *small]
+    result = command(*arguments)
+    assert result.exit_code == 0, result.output
+    listed = json.loads(command(*arguments, "--dry-run", "--json").stdout)
+    assert {run["status"] for run in listed} == {"finished"}
+    results = pd.read_csv(tmp_path / "out" / "results.csv")
+    assert set(results.method) == {run["method"] for run in listed} and set(results.evidence) == {"wilds"}
+    assert command("export", tmp_path / "out").exit_code == 0
+    assert list(tmp_path.glob(f"out/leaderboard/*/{layout}_split:test_seed:0_epoch:best_pred.csv"))
+
+
+def test_tuning_chooses_on_validation_and_replicate_uses_the_winner(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "{datasets: {sim-cameras: {methods: [erm]}, sim-hospitals: {methods: [dann]}}, trials: 3, seeds: 1}"
+    )
+    arguments = [tmp_path / "s.yaml", "--out", tmp_path / "out", *TINY]
+    assert command("tune", *arguments).exit_code == 0
+    trials = pd.read_csv(tmp_path / "out" / "tuning.csv")
+    erm, dann = (trials[trials.method == method] for method in ("erm", "dann"))
+    logs = [pd.read_csv(tmp_path / "out" / "tuning" / run / "log.csv") for run in erm.run]
+    best = [log.query("split == 'val' and metric == 'macro_f1'").value.max() for log in logs]
+    assert erm.value.tolist() == pytest.approx(best) and erm.winner.argmax() == best.index(max(best))
+    assert set(dann.criterion) == {"domain_probe"} and dann.winner.argmax() == dann.value.argmin()
+    planned = json.loads(command("replicate", *arguments, "--dry-run", "--json").stdout)
+    assert planned[0]["settings"]["lr"] == erm.lr[erm.winner].item()
+    assert planned[1]["settings"]["penalty"] == dann.penalty[dann.winner].item()
+    again = command("tune", *arguments)
+    assert again.exit_code == 0 and "[1/" not in again.stderr

@@ -1,0 +1,99 @@
+"""The report on a user's own images, whose names are chosen to be taken for code."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from typer.testing import CliRunner
+
+from tdlib.analyse.tables import Table
+from tdlib.cli import app
+from tdlib.files import read_table, write_table
+
+LABELS = ["<script>window.ran=1</script>", "=SUM(A1)", "$x_1$ $\\bad$", 'a"b', "NA", "007", "empty"]
+DOMAINS = ["../x", "<b>bold</b>", "@home", "1", "2", "3"]
+VARIANT = "../<i>{v}"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    root, rng, rows = tmp_path_factory.mktemp("own"), np.random.default_rng(0), []
+    for number in range(168):
+        path = f"<img src=x onerror=alert({number})>.png"
+        Image.fromarray(rng.integers(256, size=(24, 24, 3), dtype=np.uint8)).save(root / path)
+        boxes = [] if LABELS[number % 7] == "empty" else [[4, 4, 12, 12]]
+        rows.append((path, LABELS[number % 7], DOMAINS[number % 6], json.dumps(boxes)))
+    pd.DataFrame(rows, columns=["path", "label", "domain", "boxes"]).to_csv(root / "survey.csv", index=False)
+    methods = {"erm": {}, "copy_paste_same_y": {"variants": {VARIANT: {}}}}
+    params = {
+        "title": "<u>Mine</u>",
+        "datasets": ["camera-traps"],
+        "methods": methods,
+        "steps": 3,
+        "size": 24,
+    }
+    (root / "mine.yaml").write_text(json.dumps(params))
+    arguments = [
+        "replicate",
+        root / "mine.yaml",
+        "--data",
+        root / "survey.csv",
+        "--out",
+        root / "out",
+        "--seeds",
+        1,
+    ]
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return root / "out"
+
+
+@pytest.mark.slow
+def test_a_browser_shows_the_advice_first_and_every_name_as_text(study):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("neither chromium nor google-chrome is installed")
+    with sync_playwright() as playwright:
+        page, fetched = playwright.chromium.launch(executable_path=browser).new_page(), []
+        page.on("request", lambda request: fetched.append(request.url))
+        page.goto((study / "report.html").as_uri())
+        text = page.inner_text("body")
+        assert text.split("\n\n")[0] == "<u>Mine</u>" and text.split("\n\n")[1].startswith("Use ")
+        assert all(name in text for name in [*LABELS, *DOMAINS, VARIANT, "<img src=x"])
+        assert page.locator("script, b, i, u").count() == 0 and page.evaluate("window.ran") is None
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) >= 6 and min(widths) > 100
+        assert [url for url in fetched if not url.startswith("data:")] == [page.url]
+
+
+@pytest.mark.slow
+def test_few_domains_take_turns_and_no_cell_is_a_formula(study):
+    splits = read_table(study / "splits.csv")
+    assert sorted(splits.image[splits.split == "test"]) == sorted(set(splits.image))
+    assert set(splits["class"]) == set(LABELS) and set(splits.fold) == {0, 1, 2}
+    by_class = read_table(study / "tables" / "by_class.csv").query("method == 'erm'")
+    assert dict(zip(by_class["class"], by_class.images, strict=True)) == dict.fromkeys(LABELS, 24)
+    for path in study.rglob("*.csv"):
+        cells = [cell for row in csv.reader(path.read_text().splitlines()) for cell in row]
+        assert not [cell for cell in cells if cell.startswith(("=", "@", "+"))], path
+    assert {path.name for path in study.parent.iterdir() if path.is_dir()} == {"out"}
+
+
+def test_a_table_reads_back_as_it_was_written(tmp_path):
+    table = pd.DataFrame(
+        {"domain": [*LABELS, "", "'quoted", "-1", "a\rb", "nan"], "value": [0.1, np.nan, *range(10)]}
+    )
+    for name in ("plain.csv", "packed.csv.gz"):
+        write_table(tmp_path / name, table)
+        pd.testing.assert_frame_equal(read_table(tmp_path / name), table, check_dtype=False)
+
+
+def test_markdown_and_latex_keep_text_as_text():
+    table = Table("t", "50% & more", ["a|b"], [["$x_1$ <b> \\input{x} [a](b)"]])
+    assert r"| \$x\_1\$ \<b\> \\input{x} [a\](b) |" in table.markdown() and r"a\|b" in table.markdown()
+    assert r"\$x\_1\$ \textless{}b\textgreater{} \textbackslash{}input\{x\}" in table.latex()
+    assert r"\caption{50\% \& more}" in table.latex()
