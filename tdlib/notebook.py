@@ -70,7 +70,7 @@ class Experiment:
     def on_defaults(self, dataset: str, **saved: Any) -> bool:
         """Whether this is the run that the notebook was saved with, whose scores have a known range."""
         usual = make_settings({"dataset": dataset, "method": self.settings.method, "lr": 3e-3, **saved})
-        return self.settings == usual
+        return self.settings == usual and self.out == Path(self._scratch.name)
 
     def show_images(self, rows: Mapping[str, Any], columns: Any = ()) -> None:
         """A sheet with a named row for each batch of images, and the numbers behind it."""
