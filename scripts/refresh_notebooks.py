@@ -12,7 +12,7 @@ from tdlib.study.warm_kernel import Slot, manager
 
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, 4)
-    options = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
+    options: dict = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
     with tempfile.TemporaryDirectory() as scratch:
         kernel = manager(Slot(threads=1), Path(scratch), Path(scratch, "log"), lambda process: None)
         NotebookClient(

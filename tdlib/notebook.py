@@ -99,7 +99,7 @@ class Experiment:
             if len(curve := run.log[(run.log.split == split) & (run.log.metric == metric)]):
                 axes.plot(curve.step, 100 * curve.value, marks, color=colour, markersize=4, label=split)
         axes.set(xlabel="Step", ylabel=f"{TITLES[metric]} (%)", title=f"One seed ({self.dataset.evidence})")
-        axes.legend()
+        plot.legend(loc="outside right center")
         show(plot)
         scores = run.scores(rule).query("metric == @metric").set_index("split").value
         print(f"{TITLES[metric]} at the checkpoint that {rule} selects")

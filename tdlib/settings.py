@@ -147,7 +147,7 @@ class Settings(BaseModel):
 
 
 NOT_IDENTITY = {"select", "device", "workers", "store", "compile"}
-_CHOICES = {"dataset": SOURCES, "method": METHODS, "select": RULES} | {
+_CHOICES: dict[str, Any] = {"dataset": SOURCES, "method": METHODS, "select": RULES} | {
     name: get_args(option)
     for name, field in Settings.model_fields.items()
     for option in (field.annotation, *get_args(field.annotation))
@@ -173,7 +173,7 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
     if foreign := sorted(OWN_SETTINGS.intersection(values).difference(method.parameters)):
         raise InputError(f"{values['method']} has no setting '{foreign[0]}'.")
     try:
-        settings = Settings(**method.defaults(kind) | values)
+        settings = Settings.model_validate(method.defaults(kind) | values)
     except ValidationError as error:
         fault = error.errors()[0]
         reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")

@@ -95,12 +95,13 @@ def labels_per_camera(seen: pd.Series) -> Figure:
     """Figure 1 of Irie et al., from the number of labels that each camera sees."""
     result = figure(6, 3.2)
     axes = result.subplots()
-    sns.histplot(x=seen, cumulative=True, discrete=True, color=BLUE, shrink=0.9, linewidth=0, ax=axes)
+    bars = {"binrange": (1, max(seen.max(), 8)), "color": BLUE, "shrink": 0.9, "linewidth": 0}
+    sns.histplot(x=seen, cumulative=True, discrete=True, ax=axes, **bars)
     for share, dashes in ((0.5, "--"), (0.75, ":")):
         axes.axhline(share * len(seen), color=GREY, linestyle=dashes, label=f"{share:.0%} of the cameras")
-    axes.set(xlabel="Labels seen", ylabel="Cameras that see so many or fewer")
+    axes.set(xlabel="Labels seen", ylabel="Cameras (cumulative)")
     axes.locator_params(integer=True)
-    axes.legend(loc="upper left")
+    result.legend(loc="outside lower center", ncols=2)
     return result
 
 

@@ -21,7 +21,7 @@ def probit(scores: ArrayLike) -> NDArray[np.float64]:
 class Fit(NamedTuple):
     """probit(OOD) = intercept + slope × probit(ID). A line that the user gave has no rows."""
 
-    coefficients: NDArray[np.float64]
+    coefficients: NDArray
     rows: list[Row]
     design: NDArray[np.float64] = np.empty((0, 2))
     residual: float = 0

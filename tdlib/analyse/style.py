@@ -60,12 +60,19 @@ def short(name: object, most: int = 28) -> str:
 def sheet(images: Pixels, rows: Sequence[str] = (), columns: Sequence[str] = ()) -> Figure:
     """Images of shape (rows, columns, 3, H, W), with a name beside each row and above each column."""
     count, across, _, height, width = images.shape
-    result = figure(across + 1.6 * bool(rows), count * height / width + (0.6 if columns else 0.1))
-    axes = result.subplots()
+    names = [short(name) for name in rows]
+    left, top, tall = (
+        0.1 + 0.09 * max(map(len, names), default=0),
+        0.4 * bool(columns),
+        count * height / width,
+    )
+    result = figure(left + across, top + tall)
+    result.set_layout_engine("none")
+    axes = result.add_axes((left / (left + across), 0, across / (left + across), tall / (top + tall)))
     axes.imshow(
         np.asarray(grid(images)), extent=(-0.5, across - 0.5, count - 0.5, -0.5), aspect=height / width
     )
-    axes.set_yticks(range(len(rows)), [short(name) for name in rows])
+    axes.set_yticks(range(len(rows)), names)
     axes.set_xticks(
         range(len(columns)), [short(name, 22).replace(" ", "\n", 1) for name in columns], fontsize=8
     )

@@ -38,7 +38,8 @@ ABOUT = (
 
 def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"]) -> Dataset:
     """The simulator. With `home_odds` 1 a habitat says nothing about its species."""
-    entries, poses = [], {}
+    entries = []
+    poses: dict[str, tuple[str, str, wildlife.Pose] | None] = {}
     for camera, role in enumerate(np.repeat(list(CAMERAS), list(CAMERAS.values()))):
         if role == "train" and camera >= training_cameras:
             continue
@@ -51,7 +52,8 @@ def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"])
         domain = f"{list(wildlife.HABITATS)[camera % len(wildlife.HABITATS)]}-{camera:02}"
         for frame, (split, label) in enumerate(zip(splits, labels, strict=True)):
             name, pose = f"{camera}/{frame}", wildlife.draw_pose(rng)
-            poses[name] = (*SPECIES[label - 1], pose) if label else None
+            body, coat = SPECIES[label - 1]
+            poses[name] = (body, coat, pose) if label else None
             entries.append((name, label, domain, split, [pose.box] if label else []))
 
     def read_image(name: str) -> Image.Image:

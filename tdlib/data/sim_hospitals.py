@@ -78,7 +78,7 @@ def _patch(name: str) -> Image.Image:
     hospital, label, rng = HOSPITALS[number], patch % 2, stream(5, number, slide, patch)
     nuclei = _nuclei(label + rng.normal(0, GRADE_SPREAD), rng)
     chromatin = 1 + 0.16 * smooth_noise(rng, 44, 44)
-    fibres = np.rot90(smooth_noise(rng, 7, 30), rng.integers(2))
+    fibres = np.rot90(smooth_noise(rng, 7, 30), int(rng.integers(2)))
     gaps = (2.6 - 2 * smooth_noise(rng, 7, 7)).clip(0.1, 1)
     stroma = (0.5 + 0.1 * fibres) * gaps * (1 - 0.6 * nuclei)
     amounts = np.stack([0.1 * gaps + 1.5 * nuclei * chromatin, stroma], axis=-1)
@@ -89,7 +89,7 @@ def _patch(name: str) -> Image.Image:
     return Image.fromarray((248 * np.exp(-amounts.clip(0) @ stains.astype(np.float32))).astype(np.uint8))
 
 
-def _nuclei(grade: float, rng: np.random.Generator) -> NDArray[np.float32]:
+def _nuclei(grade: float, rng: np.random.Generator) -> NDArray:
     """How much of each pixel is nucleus. Grade 0 is small and round; grade 1 is large, long and ragged."""
     radius = 4.2 * 1.45**grade
     count = round(NUCLEAR_AREA * CANVAS**2 / (np.pi * radius**2))

@@ -166,7 +166,8 @@ def _named(what: str, given: Any, names: dict[str, Any]) -> dict[str, Any]:
     items = [name for name in given.split(",") if name.strip()] if isinstance(given, str) else given or []
     result: dict[str, Any] = {}
     for item in items if isinstance(items, list) else [items]:
-        for name, section in item.items() if isinstance(item, dict) else [(item, {})]:
+        sections: dict = item if isinstance(item, dict) else {str(item): {}}
+        for name, section in sections.items():
             if (name := known(what, name, names)) in result:
                 raise InputError(f"The {what} {name} is listed twice.")
             result[name] = section

@@ -171,6 +171,7 @@ class _Section:
         for kind, metadata in {"pdf": {"CreationDate": None}, "png": {"Software": None}}.items():
             with replacing(path := self._path("figures", name, kind)) as partial:
                 plot.savefig(partial, dpi=plot.dpi if photograph else 150, metadata=metadata)
+            plot.set_layout_engine("none")  # It is laid out now, and doing so again is slow.
         packed, image = io.BytesIO(), Image.open(path).convert("RGB")
         image.save(packed, "webp", quality=85, method=2)
         return Picture(caption, "data:image/webp;base64," + base64.b64encode(packed.getvalue()).decode())

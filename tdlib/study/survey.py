@@ -40,7 +40,7 @@ def domain_sheet(dataset: Dataset, each: int = 8) -> Figure:
     rows, names = [], []
     for split, most in (("train", 3), ("val", 1), ("test", 2)):
         part = dataset.table[dataset.table.split == split].sample(frac=1, random_state=0)
-        for domain in part.domain.value_counts().sort_index().nlargest(most).index:
+        for domain in part.domain.value_counts(sort=False).nlargest(most).index:
             rows.append(np.resize(part.index[part.domain == domain][:each], each))
             names.append(f"{short(domain, 18)} ({split})")
     return sheet(np.stack([dataset.images(some) for some in rows]), names)

@@ -46,7 +46,7 @@ def manager(slot: Slot, sockets: Path, log: Path, started: Callable[[BaseProcess
                 process.start()
             started(process)
             self.pid = process.pid
-            self.process = SimpleNamespace(  # The part of `Popen` that Jupyter uses.
+            self.process: Any = SimpleNamespace(  # The part of `Popen` that Jupyter uses.
                 **dict.fromkeys(["stdin", "stdout", "stderr"]),
                 **dict.fromkeys(["kill", "terminate", "send_signal"], lambda *_: process.kill()),
                 poll=poll,
@@ -59,7 +59,7 @@ def manager(slot: Slot, sockets: Path, log: Path, started: Callable[[BaseProcess
         def kernel_spec(self) -> KernelSpec:
             return KernelSpec(argv=["kernel", "-f", "{connection_file}"], language="python")
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             if os.name == "posix":  # Files in a folder of its own, where ports could be taken by another.
                 self.transport, self.ip, self.cache_ports = "ipc", str(sockets / "kernel"), False
             self.provisioner = Provisioner(kernel_id=sockets.name, kernel_spec=self.kernel_spec, parent=self)
