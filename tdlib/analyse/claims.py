@@ -201,7 +201,7 @@ CLAIMS = {
         _above_the_line,
     ),
     "invariance-costs": Claim(
-        "The targeted augmentation beats (C)DANN and LISA, both ID and OOD.",
+        "The targeted augmentation beats (C)DANN and LISA, both ID and OOD; the weaker is shown.",
         "Above both in Figure 3",
         _CAMERAS + _PATHOLOGY,
         _invariance,
@@ -216,13 +216,13 @@ CLAIMS = {
     ),
     "select-per-metric": Claim(
         "Selecting a checkpoint by the main metric beats selecting by accuracy.",
-        "32.1 against 28.7 macro-F1",
+        "32.1 against 28.7 macro-F1 on iWildCam",
         _IRIE,
         _select_per_metric,
     ),
     "validate-often": Claim(
         "Validating often beats validating once an epoch.",
-        "32.1 against 30.2 macro-F1",
+        "32.1 against 30.2 macro-F1 on iWildCam",
         _IRIE,
         _validate_often,
     ),

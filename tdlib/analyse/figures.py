@@ -54,7 +54,7 @@ def id_against_ood(scores: Scores) -> Figure:
         )
         axes.annotate(str(number), (x.mean(), y.mean()), (4, 4), textcoords="offset points", fontsize=8)
     if fit := robustness.fit_line(scores):
-        along = np.linspace(*np.clip(axes.get_xlim(), 0.5, 99.5))
+        along = np.linspace(*np.clip(axes.get_xlim(), 0.01, 99.99))
         source = (
             "Probit fit to this study's ERM\nand standard augmentations" if fit.rows else "The line given"
         )

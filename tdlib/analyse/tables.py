@@ -125,7 +125,7 @@ def _ablation(scores: Scores, rows: list[Row], inside: str) -> Table:
         "OOD, quoted",
     ]
     caption = (
-        f"Table 1 of Gao et al.: test macro-F1 in percent, mean (standard error), on {scores.name}. "
+        f"After Table 1 of Gao et al.: test macro-F1 in percent, mean (standard error), on {scores.name}. "
         "The quoted columns are the paper's, on iWildCam with five seeds."
     )
     return Table("gao-table-1", caption, header, cells)
@@ -155,8 +155,8 @@ def _irie(scores: Scores, erm: Row) -> Table:
     cells += [["quoted", name, by, "3", *rest] for name, by, *rest in quoted.rows_of(published)]
     header = ["Evidence", "Run", "Selected by", "Seeds", *(f"{_SPLITS[s]} {_SHORT[m]}" for m, s in columns)]
     caption = (
-        f"Table {number} of Irie et al.: ERM in percent, mean (standard deviation, ddof 0), selected on OOD "
-        f"validation, on {scores.name}. The quoted rows are the paper's, on {benchmark}."
+        f"After Table {number} of Irie et al.: ERM in percent, mean (standard deviation, ddof 0), selected "
+        f"on OOD validation, on {scores.name}. The quoted rows are the paper's, on {benchmark}."
     )
     return Table(f"irie-table-{number}", caption, header, cells)
 

@@ -10,21 +10,8 @@ from tdlib.analyse.scores import Scores
 from tdlib.files import read_table, write_table
 from tdlib.study.folder import StudyFolder
 
-_RESULTS = [
-    "dataset",
-    "method",
-    "variant",
-    "seed",
-    "selected_by",
-    "primary",
-    "step",
-    "split",
-    "metric",
-    "value",
-    "fold",
-    "evidence",
-    "run",
-]
+_RUN = ["dataset", "method", "variant", "seed"]
+_RESULTS = [*_RUN, "selected_by", "primary", "step", "split", "metric", "value", "fold", "evidence"]
 _CURVES = ["run", "step", "epoch", "epoch_end", "split", "metric", "value"]
 _CELL = ["split", "domain", "region", "label", "prediction"]
 
@@ -69,13 +56,15 @@ def load(folder: StudyFolder) -> list[Scores]:
     tables = {
         name: read_table(folder.record_path(name)) for name in ("runs", "curves", "confusion", "census")
     }
+    if len(results):
+        results = results.merge(tables["runs"][[*_RUN, "fold", "run"]])
     stained = folder.record_path("colours")
     tables |= {
         "results": results,
         "colours": read_table(stained) if stained.exists() else pd.DataFrame({"dataset": []}),
     }
     every = []
-    for name, facts in about["datasets"].items():
+    for name, facts in about["datasets"].items() if len(results) else ():
         runs = results.run[results.dataset == name]
         own = {
             key: table[table.dataset == name] if "dataset" in table else table[table.run.isin(runs)]

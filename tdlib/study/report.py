@@ -31,6 +31,7 @@ class Picture(NamedTuple):
     caption: str
     source: str
     """A data URL."""
+    width: int
 
 
 def write_report(folder: StudyFolder, images: bool = True) -> str:
@@ -106,17 +107,15 @@ class _Section:
     def _plots(self) -> Iterator[Picture]:
         scores = self.scores
         if scores.id_split:
-            caption = (
-                "Figure 3 of Gao et al.: ID against OOD scores, as means with standard errors over seeds."
-            )
+            caption = "After Figure 3 of Gao et al.: ID against OOD, with standard errors over seeds."
             yield self._figure("gao-figure-3", caption, figures.id_against_ood(scores))
         if len(scores.colours):
-            caption = "Figure 4 of Gao et al.: each class's brightness in each hospital."
+            caption = "After Figure 4 of Gao et al.: each class's brightness in each hospital."
             yield self._figure("gao-figure-4", caption, figures.brightness(scores.colours, scores.classes))
         if scores.kind == "cameras":
             plot = figures.labels_per_camera(scores.census.groupby("domain").label.nunique())
             yield self._figure(
-                "irie-figure-1", "Figure 1 of Irie et al.: how many labels a camera sees.", plot
+                "irie-figure-1", "After Figure 1 of Irie et al.: how many labels a camera sees.", plot
             )
         if erm := scores.main("erm"):
             yield self._figure("curves", "ERM along training.", figures.validation_against_test(scores, erm))
@@ -127,15 +126,15 @@ class _Section:
         wanted = [
             (
                 folder.picture_path(f"{scores.name}-domains"),
-                "Figure 1 of Gao et al.: images from several domains.",
+                "After Figure 1 of Gao et al.: images from several domains.",
             ),
             (
                 folder.run(scores.picks(row).run.iloc[0]).examples_path,
-                f"Figure 2 of Gao et al.: training images, above two draws of {row.title}.",
+                f"After Figure 2 of Gao et al.: training images, above two draws of {row.title}.",
             ),
             (
                 folder.picture_path(f"{advice.run}-{advice.step}-mistakes"),
-                "The most confident mistakes on OOD test.",
+                f"The most confident mistakes of {advice.row.title} on OOD test.",
             ),
         ]
         for name, (path, caption) in zip(_PHOTOGRAPHS, wanted, strict=True):
@@ -173,8 +172,12 @@ class _Section:
                 plot.savefig(partial, dpi=plot.dpi if photograph else 150, metadata=metadata)
             plot.set_layout_engine("none")  # It is laid out now, and doing so again is slow.
         packed, image = io.BytesIO(), Image.open(path).convert("RGB")
-        image.save(packed, "webp", quality=85, method=2)
-        return Picture(caption, "data:image/webp;base64," + base64.b64encode(packed.getvalue()).decode())
+        image.save(packed, "webp", quality=80, method=2)
+        return Picture(
+            caption,
+            "data:image/webp;base64," + base64.b64encode(packed.getvalue()).decode(),
+            round(100 * plot.get_figwidth()),
+        )
 
     def _path(self, within: str, name: str, kind: str) -> Path:
         return self.folder.path / within / f"{self.scores.name}-{name}.{kind}"

@@ -51,6 +51,7 @@ def test_a_study_writes_its_tables_and_each_runs_notebook(quick):
         "dataset method variant seed selected_by primary step split metric value"
     )
     primary = results[results.primary & (results.split == "test") & (results.metric == "accuracy")]
+    primary = primary.merge(pd.read_csv(quick / "records" / "runs.csv"))
     assert len(primary) == 9 and primary.value.between(0, 1).all()
     assert set(primary.selected_by) == {"val:macro_f1", "val:accuracy"}
     for row in primary.itertuples():
@@ -78,7 +79,9 @@ def test_finished_runs_are_skipped_and_changed_settings_overwrite_none(copy):
     assert stamps(copy) == before and (copy / "results.csv").read_text() == results
     assert command(*narrow, "--set", "sigma=0.05").exit_code == 0
     assert before.items() < stamps(copy).items()
-    counted = pd.read_csv(copy / "results.csv").groupby("method").run.nunique()
+    counted = (
+        pd.read_csv(copy / "results.csv").drop_duplicates(["dataset", "method", "seed"]).method.value_counts()
+    )
     assert counted.to_dict() == {"erm": 6, "stain_jitter": 1}
 
 
