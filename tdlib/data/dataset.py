@@ -60,7 +60,7 @@ class Dataset:
     folds: int = 1
     """How many folds its domains are rotated in."""
     stored: Mapping[str, Pixels] = field(default_factory=dict, repr=False)
-    """The `images` and `foregrounds` that are decoded already."""
+    """The `images`, `foregrounds` and `crops` that are decoded already."""
     _cache: dict[str, tuple[Pixels, NDArray[np.bool_]]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

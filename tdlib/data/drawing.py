@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 CANVAS = 96
-"""Both simulators draw squares of this many pixels."""
+"""The simulators draw squares of this many pixels."""
 
 
 def stream(*key: int) -> np.random.Generator:

@@ -1,0 +1,1 @@
+"""From a params file to runs, and from their records to a report."""

@@ -62,7 +62,6 @@ def _write_images(path: Path, folder: Path) -> pd.DataFrame:
                     rows.append([name, *numbers])
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"Cannot unpack {path} as a part of {NAME}: {error}.") from None
-    split = int(
-        not path.name.startswith("train")
-    )  # As in WILDS's table, the centre then decides val and test.
+    # As in WILDS's table, the centre then decides val and test.
+    split = int(not path.name.startswith("train"))
     return pd.DataFrame(rows, columns=["image", *_NUMBERS]).assign(split=split)

@@ -63,10 +63,8 @@ class Release(NamedTuple):
             return [data] if data.name.endswith((".gz", ".tgz")) and not data.name.startswith(others) else []
         inside = data if data.absolute().name == self.folder else data / self.folder
         patterns = [f"{name}.{end}" for name in (self.name, self.folder) for end in ("tar.gz", "tgz")]
-        candidates = [
-            *(data / pattern for pattern in patterns),
-            inside / "archive.tar.gz",
-        ]  # As `wilds` saves it.
+        as_wilds_saves_it = inside / "archive.tar.gz"
+        candidates = [*(data / pattern for pattern in patterns), as_wilds_saves_it]
         return [path for path in candidates if path.is_file()]
 
 

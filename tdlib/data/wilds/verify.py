@@ -67,9 +67,8 @@ def _decode(path: Path) -> bytes | str:
     try:
         content = path.read_bytes()
         with Image.open(io.BytesIO(content)) as image:
-            image.draft(
-                None, (1, 1)
-            )  # A JPEG is still read to its end, but decoded at an eighth of its size.
+            # A JPEG is still read to its end, but decoded at an eighth of its size.
+            image.draft(None, (1, 1))
             image.load()
     except FileNotFoundError:
         return "missing"
