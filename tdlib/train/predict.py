@@ -33,6 +33,7 @@ from tdlib.train.models import Classifier
 from tdlib.train.scoring import outputs
 
 _BATCH_PIXELS = 2**20
+_HEADER = ["path", "label", "confidence"]
 
 
 class _Opened(NamedTuple):
@@ -114,6 +115,8 @@ def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
         raise InputError(f"--out names a file that ends in .csv, and {out} is not one.")
     if out.exists() and any(out.samefile(file) for file in [*listing.files, run.log_path]):
         raise InputError(f"{out} is one of the inputs. Give --out another name.")
+    if out.exists() and not _holds_only_predictions(out):
+        raise InputError(f"{out} exists, and is not a file of predictions. Give --out another name.")
     if labeller.method.at_evaluation:
         _need_foregrounds(listing, labeller.method.title)
     for note in [*listing.warnings, *listing.faults]:
@@ -128,7 +131,7 @@ def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
         tqdm(desc="Labelling", total=len(entries), unit="image") as bar,
     ):
         writer = csv.writer(file)
-        writer.writerow(["path", "label", "confidence"])
+        writer.writerow(_HEADER)
         for start in range(0, len(entries), step):
             some = entries[start : start + step]
             opened = list(pool.map(lambda entry: labeller.open(listing.folder, entry), some))
@@ -140,7 +143,13 @@ def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
                 labelled = labeller.label(listing.folder, batch)
                 writer.writerows((as_text(path), as_text(label), sure) for path, label, sure in labelled)
             bar.update(len(some))
+    _say(f"Labelled {len(entries) + len(listing.faults) - len(failed):,} of {len(entries):,} images: {out}")
     return failed
+
+
+def _holds_only_predictions(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(100).strip() in (b"", ",".join(_HEADER).encode())
 
 
 def _need_foregrounds(listing: Listing, title: str) -> None:

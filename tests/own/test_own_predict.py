@@ -130,3 +130,15 @@ def test_the_manual_s_own_loop_runs(trained, monkeypatch):
         before = model[2].weight.clone()
         exec(block, {"model": model, "loader": loader, "optimizer": torch.optim.SGD(model.parameters(), 0.1)})
         assert not torch.equal(before, model[2].weight)
+
+
+def test_only_earlier_predictions_are_replaced(trained, tmp_path):
+    folder, rows, _, runs = trained
+    image, manifest = folder / rows[0]["path"], write_csv(tmp_path / "mine.csv", rows)
+    before = manifest.read_bytes()
+    with pytest.raises(InputError, match="not a file of predictions"):
+        predict_files(runs["erm"].folder, image, manifest)
+    assert manifest.read_bytes() == before
+    predict_files(runs["erm"].folder, folder, tmp_path / "out.csv")
+    predict_files(runs["erm"].folder, image, tmp_path / "out.csv")
+    assert list(labels(tmp_path / "out.csv")) == [image.name]

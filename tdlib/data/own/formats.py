@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tdlib.data.own import camtrap_dp, coco, megadetector, spreadsheet, tree
-from tdlib.data.own.listing import Listing, load_json
+from tdlib.data.own.listing import Entry, Listing, load_json
 from tdlib.errors import InputError, MissingData
 
 _LISTINGS = ("datapackage.json", "manifest.csv", "manifest.tsv", "manifest.xlsx")
@@ -30,6 +30,10 @@ def read_listing(path: Path, labelled: bool = True) -> Listing:
 def _read(path: Path, labelled: bool) -> Listing:
     if path.is_dir():
         return tree.read(path, labelled)
+    if path.suffix.lower() in tree.IMAGES:
+        if labelled:
+            raise InputError(f"{path} is one image. Give a manifest, or a folder of domain/label/image.")
+        return Listing(path.parent, "one image", entries=[Entry(path.name)])
     if path.suffix.lower() in (".zip", ".xls", ".ods", ".numbers"):
         raise InputError(f"Cannot read {path}. Unpack an archive, and save a spreadsheet as xlsx or CSV.")
     if path.suffix.lower() != ".json":

@@ -30,7 +30,7 @@ class _Result:
 def add_boxes(listing: Listing) -> None:
     """Give the animals that were found with confidence to the images that have no boxes yet."""
     paths = [
-        path for path in sorted(listing.folder.iterdir()) if path not in listing.files and _is_output(path)
+        path for path in sorted(listing.folder.iterdir()) if path not in listing.files and is_output(path)
     ]
     if not paths:
         return
@@ -55,7 +55,7 @@ def add_boxes(listing: Listing) -> None:
     listing.warn("Images that MegaDetector failed on, or that match no single path in its output", missed)
 
 
-def _is_output(path: Path) -> bool:
+def is_output(path: Path) -> bool:
     if path.suffix.lower() != ".json" or path.name.startswith("."):
         return False
     try:

@@ -6,20 +6,24 @@ from pathlib import Path
 
 from tdlib.data.manifest import MAX_ROWS, limit
 from tdlib.data.own.listing import Entry, Listing
-from tdlib.errors import InputError
+from tdlib.data.own.megadetector import is_output
+from tdlib.errors import InputError, some
 
 MAX_DEPTH = 32
-_IMAGES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".avif")
+IMAGES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".avif")
+_LISTINGS = (".csv", ".tsv", ".xlsx", ".json")
 _IGNORED = ("__macosx", "@eadir", "thumbs.db", "desktop.ini")
 
 
 def read(folder: Path, labelled: bool) -> Listing:
-    listing, others = Listing(folder, "a folder tree"), []
+    listing, others, unread = Listing(folder, "a folder tree"), [], []
     for count, name in enumerate(_walk(folder, "", ()), 1):
         limit(folder, count, MAX_ROWS, "files and folders")
-        if name.lower().endswith(("/", ".csv", ".json")) or (labelled and name.startswith("outputs/")):
+        if labelled and "/" not in name and name.lower().endswith(_LISTINGS) and not is_output(folder / name):
+            unread.append(name)
+        if name.lower().endswith(("/", *_LISTINGS)) or (labelled and name.startswith("outputs/")):
             continue  # Folders, listings, and what a study that was started from here has written.
-        if not name.lower().endswith(_IMAGES):
+        if not name.lower().endswith(IMAGES):
             others.append(name)
         elif not labelled:
             listing.entries.append(Entry(name))
@@ -32,9 +36,10 @@ def read(folder: Path, labelled: bool) -> Listing:
     if listing.faults and not listing.entries:
         raise InputError(
             f"No image in {folder} lies at domain/label/image; {listing.faults[0]} "
-            "Arrange them so, or give the manifest or JSON file that lists them."
+            f"Arrange them so, or give the file that lists them: {some(sorted(unread)) or 'a manifest'}."
         )
     listing.warn("Files left out, since they are not named like images", others)
+    listing.warn("Files left unread; if one lists the images, give it in place of the folder", unread)
     return listing
 
 
