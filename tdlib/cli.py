@@ -46,6 +46,7 @@ def run_study(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
+    from tdlib.data.sources import SOURCES
     from tdlib.study.listing import list_runs
     from tdlib.study.params import read_study
     from tdlib.study.plan import Planner
@@ -53,6 +54,11 @@ def run_study(
     if as_json and not dry_run:
         raise InputError("--json goes with --dry-run.")
     params, tuning = read_study(study, methods, seeds, overrides or []), context.info_name == "tune"
+    if data and not any(SOURCES[arm.dataset].files for arm in params.arms):
+        unused = f"The study {params.name} reads no --data. For your images, run camera-traps or histology."
+        if data.is_file():
+            raise InputError(unused)
+        print(unused, file=sys.stderr)
     planner = Planner((out or Path("outputs", params.name)).expanduser(), data)
     if dry_run:
         return _show(list_runs(params, planner, tuning), as_json)
@@ -126,7 +132,7 @@ def audit(
 @app.command()
 def predict(
     run_dir: Annotated[Path, Argument(help="A finished run's folder.")],
-    images: Annotated[Path, Argument(help="A folder of images, or a manifest.")],
+    images: Annotated[Path, Argument(help="A folder of images, a manifest, or one image.")],
     out: Annotated[Path, Option(metavar="FILE.csv", help="Where to write the labels.")],
 ) -> None:
     """Label new images with a finished run."""

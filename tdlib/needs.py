@@ -39,7 +39,7 @@ def check_needs(settings: Settings, dataset: Dataset) -> None:
     if "backgrounds" in needs and not usable.label.isin([dataset.empty_label, -1]).any():
         raise InputError(
             f"{name} needs backgrounds, and no training image of {dataset.name} has the label '{EMPTY}'. "
-            "Add empty frames, or leave the method out with --methods."
+            "Give the frames with no animal that label, or leave the method out with --methods."
         )
 
     if settings.select and settings.select != "last":

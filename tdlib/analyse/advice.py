@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlib.analyse.intervals import LEAST_DOMAINS, Interval
-from tdlib.analyse.metrics import TITLES
+from tdlib.analyse.metrics import TITLES, score
 from tdlib.analyse.scores import Row, Scores
 from tdlib.methods import METHODS
 
@@ -22,12 +22,14 @@ class Advice(NamedTuple):
 
 def advise(scores: Scores) -> Advice:
     erm, places = scores.main("erm"), _PLACES[scores.kind]
-    if "val" in scores.splits:
+    if len(scores.rows) == 1:
+        chosen, why = scores.rows[0], "It is the only method that was run."
+    elif "val" in scores.splits:
         chosen = scores.best(scores.rows) or scores.rows[0]
         why = f"{chosen.title} scored best on the {places} held out for validation."
     else:
         chosen = scores.targeted or scores.rows[0]
-        why = f"Too few {places} are left for validation, so {chosen.title} was named beforehand."
+        why = f"Too few {places} are left for validation, so {chosen.title} is the default choice."
 
     sentences = [why]
     if erm:
@@ -41,6 +43,11 @@ def advise(scores: Scores) -> Advice:
             ", though its gain is not certain." if verdict == "inconclusive" else "."
         )
 
+    if scores.by_seed(chosen).mean() <= (guess := _guessing(scores, chosen)):
+        opening += (
+            f" But do not trust its labels yet: at new {places} it does no better than guessing, which "
+            f"scores {100 * guess:.1f}% {TITLES[scores.metric]}."
+        )
     domains = scores.confusion.domain[scores.confusion.split == "test"].nunique()
     if domains < LEAST_DOMAINS:
         sentences.append(
@@ -58,7 +65,23 @@ def advise(scores: Scores) -> Advice:
         (at.metric == scores.metric) & (at.split == ("val" if "val" in scores.splits else "id_val"))
     ]
     best = validation.loc[validation.value.idxmax()] if len(validation) else picks.iloc[0]
+    if scores.own_images:
+        census, fold = scores.census, picks.fold[picks.run == best.run].iloc[0]
+        seen = census[(census.fold == fold) & (census.split == "train")]
+        sentences.append(
+            f"The run to predict with was trained on {seen.n.sum():,} of your "
+            f"{census.n[census.fold == fold].sum():,} images, from {seen.domain.nunique()} of "
+            f"{census.domain.nunique()} {places}. The rest were held out to measure it."
+        )
     return Advice(chosen, best.run, int(best.step), [opening, *sentences])
+
+
+def _guessing(scores: Scores, row: Row) -> float:
+    """The better of always naming the commonest test label, and of naming each as often as it occurs."""
+    counts = next(iter(scores.counts(row, "test").values()))
+    sizes = counts.groupby("label").n.sum()
+    constant = score(scores.metric, counts.assign(prediction=sizes.idxmax()))
+    return max(constant, 1 / len(sizes)) if len(sizes) > 1 else 0.0
 
 
 def _gain(scores: Scores, row: Row, erm: Row) -> str:

@@ -74,6 +74,8 @@ class Augmentation:
     flips = False
     """Whether half of the chosen images are then mirrored, as in the authors' code."""
     needs_rows = False
+    size: tuple[int, int] | None = None
+    """The width and height that images must have, if it reads pixels from a dataset."""
 
     def __init__(self, p: float = 1.0) -> None:
         if not 0 <= p <= 1:
@@ -86,6 +88,11 @@ class Augmentation:
         if self.needs_rows and (rows is None or np.asarray(rows).size != len(batch)):
             raise ValueError(f"{type(self).__name__} needs `rows`: each image's row in the dataset.")
         rows = np.arange(len(batch)) if rows is None else np.asarray(rows).reshape(-1)
+        if self.size and batch.shape[-2:] != self.size[::-1]:
+            raise ValueError(
+                f"Expected images of the dataset's {self.size[0]}×{self.size[1]}, got "
+                f"{batch.shape[-1]}×{batch.shape[-2]}. `load_dataset` takes a `size`."
+            )
         gate, mirror = rng.random((2, len(batch)))
         chosen = np.flatnonzero(gate < self.p)
         result = copy_of(batch)

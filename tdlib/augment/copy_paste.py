@@ -36,7 +36,7 @@ class CopyPaste(Augmentation):
     def __init__(self, dataset: Dataset, same_y: bool = True, p: float = 1.0) -> None:
         super().__init__(p)
         self.dataset, self.labels = dataset, dataset.table.label.to_numpy()
-        self.pools = background_pools(dataset, same_y)
+        self.size, self.pools = dataset.size, background_pools(dataset, same_y)
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         chosen = chosen[[len(self.pools.get(label, ())) > 0 for label in self.labels[rows[chosen]]]]

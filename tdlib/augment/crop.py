@@ -17,7 +17,7 @@ class Crop(Augmentation):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        self.dataset = dataset
+        self.dataset, self.size = dataset, dataset.size
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         images[send(chosen, images.device)] = send(self.dataset.crops(rows[chosen]), images.device)

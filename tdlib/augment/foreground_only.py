@@ -19,7 +19,7 @@ class ForegroundOnly(Augmentation):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        self.dataset = dataset
+        self.dataset, self.size = dataset, dataset.size
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         foregrounds = send(self.dataset.foregrounds(rows[chosen]), images.device)

@@ -38,7 +38,7 @@ class Lisa(Augmentation):
     def __init__(self, dataset: Dataset, mix: str = "cutmix", alpha: float = 2.0, p: float = 1.0) -> None:
         super().__init__(p)
         self.dataset, self.partners, self.alpha = dataset, Partners(dataset), alpha
-        self.mix = {"mixup": mix_up, "cutmix": cut_mix}[mix]
+        self.size, self.mix = dataset.size, {"mixup": mix_up, "cutmix": cut_mix}[mix]
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         partners = self.partners(rows[chosen], rng)

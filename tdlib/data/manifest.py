@@ -34,7 +34,9 @@ def read_manifest(
         _measure(path)
         readings = [_text_rows(path, separator) for separator in ",;\t|"]
         return _table(path, *_headed(path, readings, columns)[0], [*columns, *optional], faults)
-    except (OSError, UnicodeDecodeError, csv.Error) as error:
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or as xlsx.") from None
+    except (OSError, csv.Error) as error:
         raise InputError(f"Cannot read {path} as UTF-8 CSV: {error}.") from None
 
 
@@ -111,7 +113,8 @@ def _key(name: str) -> str:
 
 def _headed(path: Path, readings: list[_Rows], columns: Sequence[str]) -> list[tuple[list[str], _Rows]]:
     """The header, and the rows below it, of each reading that has one."""
-    found, nearest, failure = [], list(columns), None
+    found, failure = [], None
+    nearest: tuple[list[str], list[str]] = list(columns), []
     for rows in readings:
         try:
             for _, cells in islice(rows, _TITLE_ROWS):
@@ -119,11 +122,12 @@ def _headed(path: Path, readings: list[_Rows], columns: Sequence[str]) -> list[t
                 if not (absent := [column for column in columns if _key(column) not in keys]):
                     found.append((cells, rows))
                     break
-                nearest = min(nearest, absent, key=len)
+                nearest = min(nearest, (absent, cells), key=lambda each: (len(each[0]), -len(each[1])))
         except csv.Error as error:  # Quotes may pair up only under the right separator.
             failure = error
     if not found:
-        raise failure or InputError(f"{path} has no column named {', '.join(nearest)}.")
+        has = f" It has {some([repr(cell[:30]) for cell in nearest[1]], 12)}." * bool(nearest[1])
+        raise failure or InputError(f"{path} has no column named {', '.join(nearest[0])}.{has}")
     return found
 
 

@@ -53,7 +53,7 @@ def execute(tasks: Sequence[Task], jobs: int | None, slurm: Slurm | None, label:
     """Run the tasks that are not done, here or on Slurm, and return those that failed."""
     distinct = list({task.name: task for task in tasks}.values())
     waiting = [task for task in distinct if not task.done]
-    say(f"{label}: {len(distinct)} runs, {len(distinct) - len(waiting)} finished already.")
+    say(f"{label}: {len(distinct) - len(waiting)} of {len(distinct)} runs finished already.")
     if not waiting:
         return []
     if slurm:

@@ -79,9 +79,11 @@ def _serve(arguments: list[str], slot: Slot, log: Path) -> None:
     import torch
     from ipykernel.kernelapp import IPKernelApp
     from threadpoolctl import threadpool_limits
+    from tqdm import tqdm
 
     threadpool_limits(slot.threads)
     torch.set_num_threads(slot.threads)
+    tqdm.set_lock(threading.RLock())  # Its own lock is a semaphore, which a killed kernel would leak.
     gc.freeze()
     IPKernelApp.launch_instance(arguments)
 

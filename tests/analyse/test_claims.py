@@ -129,3 +129,12 @@ def test_advice_goes_by_validation_and_says_how_sure_it_is(jitter, opening):
     advice = advise(records({"erm": steady(0.5), "stain_jitter": jitter}, "pathology"))
     assert advice.sentences[0] == opening and "95% interval" in advice.sentences[2]
     assert advice.run == f"{advice.row.method}-default-2-0"
+
+
+@pytest.mark.parametrize(("accuracy", "warned"), [(0.1, True), (0.9, False)])
+def test_advice_warns_of_a_model_that_only_guesses(accuracy, warned):
+    scores = records({"erm": steady(accuracy)})
+    rare = scores.confusion.assign(label=1, prediction=1, n=100)
+    advice = advise(replace(scores, confusion=pd.concat([scores.confusion, rare])))
+    assert ("guessing, which scores 83.3% accuracy" in advice.sentences[0]) == warned
+    assert advice.sentences[1] == "It is the only method that was run."

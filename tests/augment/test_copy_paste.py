@@ -121,3 +121,8 @@ def test_foreground_only_blacks_a_frame_with_no_detection():
 def test_each_image_needs_its_row(dataset, rows):
     with pytest.raises(ValueError, match="needs `rows`"):
         CopyPaste(dataset)(images_of(dataset, [0, 1]), rows)
+
+
+def test_images_of_another_size_are_refused(dataset):
+    with pytest.raises(ValueError, match="takes a `size`"):
+        CopyPaste(dataset)(images_of(dataset, [0, 1])[..., 1:], [0, 1])

@@ -207,3 +207,28 @@ def test_the_command_prints_json_fails_and_needs_no_torch(tmp_path, rows, listed
     done = subprocess.run([sys.executable, "-c", code, "check", listed(rows), "--json"], capture_output=True)
     assert done.returncode == 1, done.stderr
     assert json.loads(done.stdout)["faults"] == ["gone\\x1b[2J.png (line 2) is missing."]
+
+
+def test_what_limits_the_answer_is_a_warning(rows, listed):
+    rows = [row | {"label": row["label"].replace("empty", "blank")} for row in with_splits(rows)]
+    rows[0]["label"] = "lynx"
+    untested, backgrounds = check(listed(rows)).warnings
+    assert "no test domain" in untested and "(1): lynx" in untested and "'empty'" in backgrounds
+
+
+def test_a_wrong_start_for_every_path_is_named_once(tmp_path, rows, listed):
+    found = check(listed([row | {"path": f"photos/{row['path']}"} for row in rows]))
+    assert found.warnings[0] == f"No image could be opened. Their paths start from {tmp_path}."
+
+
+def test_a_folder_given_in_place_of_its_listing_names_the_listing(tmp_path, rows, listed):
+    listed(rows)
+    assert "in place of the folder (1): survey.csv" in check(tmp_path).warnings[0]
+    write_csv(tmp_path / "cam0" / "list.csv", rows)
+    with pytest.raises(InputError, match=r"lists them: list\.csv"):
+        check(tmp_path / "cam0")
+
+
+def test_id_splits_are_described_only_where_they_exist(rows, listed):
+    about = read(listed([row | {"group": row["domain"]} for row in rows]), "histology").about
+    assert "too few groups" in about and "Whole groups" not in about

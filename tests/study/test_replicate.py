@@ -157,6 +157,7 @@ def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
         (["--jobs", "0"], "--jobs"),
         (["real-cameras"], "tdlib fetch cct-night"),
         (["camera-traps"], "--data"),
+        (["--data", __file__], "camera-traps or histology"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(arguments, message, tmp_path):

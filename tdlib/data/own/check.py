@@ -63,7 +63,8 @@ class Check:
         for key in ("warnings", "faults"):
             if found[key]:
                 lines += ["", f"{key.title()}: {len(found[key]):,}", *(f"  {line}" for line in found[key])]
-        return "\n".join(lines if found["faults"] else [*lines, "", "No faults."])
+        closing = "No faults, but the first warning stops a study." if self.obstacle else "No faults."
+        return "\n".join(lines if found["faults"] else [*lines, "", closing])
 
 
 def printable(text: str) -> str:
@@ -95,10 +96,22 @@ def check(path: Path) -> Check:
         obstacle = str(error) if len(whole) else "No image has both a label and a domain."
     if table.label.nunique() == 1:
         obstacle = obstacle or "All images have one label, so there is nothing to tell apart."
-    for fold, split in enumerate(splits):
-        unseen = set(table.label.dropna()) - set(table.label[split.index[split == "train"]])
-        listing.warn(f"Labels never seen in training{f' in fold {fold}' * (len(splits) > 1)}", list(unseen))
+    if len(table) and table.picture.isna().all():
+        obstacle = f"No image could be opened. Their paths start from {listing.folder}."
+    _check_labels(table, splits, listing)
     return Check(listing, table, content, folds, obstacle)
+
+
+def _check_labels(table: pd.DataFrame, splits: list[pd.Series], listing: Listing) -> None:
+    labels, tested = set(table.label.dropna()), set()
+    for fold, split in enumerate(splits):
+        tested |= set(table.label[split.index[split == "test"]])
+        unseen = labels - set(table.label[split.index[split == "train"]])
+        listing.warn(f"Labels never seen in training{f' in fold {fold}' * (len(splits) > 1)}", list(unseen))
+    if tested:
+        listing.warn("Labels at no test domain, of which the result says nothing", list(labels - tested))
+    if any(table.boxes) and EMPTY not in labels:
+        listing.warnings.append(f"No frame has the label '{EMPTY}', so Copy-Paste has no backgrounds.")
 
 
 def _usable(listing: Listing) -> list[Entry]:

@@ -71,6 +71,9 @@ def _about(found: Check) -> str:
     else:
         turns = f", taking turns in {found.folds} folds" * (found.folds > 1)
         sentences.append(f"Whole domains were held out at random for the OOD splits{turns}.")
+    if found.folds and not table.split.isin(["id_val", "id_test"]).any():
+        sentences.append("Training has too few groups to hold any out for the ID splits.")
+    elif found.folds:
         sentences.append(
             "Whole groups were held out for the ID splits."
             if table.group.count()
