@@ -1,13 +1,15 @@
 title: Copy-Paste on 117 real cameras
 about: >-
   Night frames from Caltech Camera Traps, in three folds of cameras, so that each frame is tested once. Every method
-  has the same untuned settings. Crop is not in the paper: it classifies the box. Like Foreground Only it uses the
+  has the same untuned settings, small enough for two cores. Crop is not in the paper: it classifies the box. Like Foreground Only it uses the
   boxes at test time, and over half of them were drawn by people, which flatters both.
 seeds: 3
 folds: 3
 model: resnet18.a1_in1k
 pretrained: true
-epochs: 10
+frozen: 0.5
+size: 112x80
+epochs: 6
 batch_size: 24
 optimizer: adamw
 lr: 1e-3

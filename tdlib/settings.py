@@ -48,6 +48,8 @@ class Settings(BaseModel):
     """`small_cnn`, which is four stride-2 convolutions, or any name in timm."""
     pretrained: bool = False
     """Start from timm's weights for `model`."""
+    frozen: Number = Field(0.0, ge=0, le=1)
+    """With `pretrained`, the share of the featurizer's tensors, from the input on, that are not trained."""
     steps: Count = Field(400, ge=1)
     """How many batches to train on."""
     epochs: Count | None = Field(None, ge=1)

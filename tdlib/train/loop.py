@@ -53,6 +53,8 @@ class Trainer:
 
         torch.manual_seed(settings.seed)
         model = Classifier(settings.model, settings.pretrained, dataset.size, len(dataset.classes))
+        if settings.pretrained:
+            model.freeze(settings.frozen)
         kind = resolve_name(f"tdlib.train.objectives.{method.objective}")
         self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
         self.objective.to(self.device, memory_format=torch.channels_last)

@@ -58,6 +58,12 @@ class Classifier(nn.Module):
         self.head = nn.Linear(width, classes)
         self.train()
 
+    def freeze(self, share: float) -> None:
+        """Spare the backward pass the first layers. Batch norm's statistics still follow the data."""
+        weights = list(self.featurizer.parameters())
+        for weight in weights[: round(share * len(weights))]:
+            weight.requires_grad_(False)
+
     def features(self, images: Tensor) -> Tensor:
         return self.featurizer(self.normalise(images))
 
