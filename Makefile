@@ -9,7 +9,8 @@ replicate: $(READY)
 	$(BIN)/tdlib replicate quick
 
 test: $(READY)
-	$(BIN)/pytest tests notebooks --nbval --nbval-current-env --nbval-sanitize-with notebooks/nbval.cfg
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests notebooks -n logical --maxprocesses 4 --dist loadscope \
+		--nbval --nbval-current-env --nbval-sanitize-with notebooks/nbval.cfg
 
 test-quick: $(READY)
 	$(BIN)/pytest -m "not slow"

@@ -34,6 +34,7 @@ dependencies:
   - mypy
   - nbval>=0.11
   - pytest>=8
+  - pytest-xdist
   - ruff
   - types-pyyaml
   - pip

@@ -88,5 +88,4 @@ module.jitter_stains = lambda images, alpha, beta: right(images, alpha, beta + (
         [pytest_path, *options], cwd=tmp_path, capture_output=True, text=True, env=environment
     )
     assert re.findall(r"^FAILED \S*?(\w+)\.ipynb", result.stdout, re.MULTILINE) == ["broken"]
-    assert "Cell outputs differ" in result.stdout
     assert "Cell outputs differ" in result.stdout and "5 passed" in result.stdout

@@ -8,7 +8,7 @@ from torchvision.transforms.v2 import functional
 
 from tdlib.errors import InputError
 from tdlib.methods import METHODS
-from tdlib.train import train
+from tdlib.train import models, train
 from tdlib.train.loop import Trainer
 from tdlib.train.models import Classifier, Normalise
 from tdlib.train.recorder import Diverged
@@ -137,6 +137,18 @@ def test_a_timm_model_trains(model, tmp_path):
         "blocks" in key or "layer1" in key for key in load_file(done.weights_path(2))
     )
     assert pd.notna(done.predictions(2).confidence).all()
+
+
+@pytest.mark.parametrize("method", ["erm", "cdan", "fish"])
+@pytest.mark.parametrize(("pretrained", "kept"), [(True, 6), (False, 0)])
+def test_only_the_first_pretrained_layers_stay_frozen(method, pretrained, kept, monkeypatch):
+    build = models._small_cnn
+    monkeypatch.setattr(models, "_small_cnn", lambda _: build(False))
+    trainer = trainer_for(method, pretrained=pretrained, frozen=0.5, weight_decay=0.1)
+    weights = list(trainer.objective.model.featurizer.parameters())
+    before = [weight.clone() for weight in weights]
+    losses(trainer, 4)
+    assert list(map(torch.equal, before, weights)) == [True] * kept + [False] * (12 - kept)
 
 
 @pytest.mark.parametrize(
