@@ -70,8 +70,6 @@ class Settings(BaseModel):
     """A further factor on the rate, applied at each `decay_at`."""
     decay_at: Literal["epoch", "validation"] = "epoch"
     """`validation` decays at every evaluation, as Irie et al.'s code does."""
-    average: bool = False
-    """In the second half of the run, score and keep the mean of the weights since its middle."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is mixed precision where the device has it. The papers use `float32`."""
 

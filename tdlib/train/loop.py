@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -59,7 +58,6 @@ class Trainer:
         kind = resolve_name(f"tdlib.train.objectives.{method.objective}")
         self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
         self.objective.to(self.device, memory_format=torch.channels_last)
-        self.average = deepcopy(model).requires_grad_(False) if settings.average else None
         if settings.compile:
             model.featurizer.compile()
 
@@ -90,17 +88,7 @@ class Trainer:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.objective.after_step(step)
-        if self.average:
-            self._add_to_average(self.average, step)
         return loss.detach()
-
-    @torch.no_grad()
-    def _add_to_average(self, average: Classifier, step: int) -> None:
-        """Until the middle of the run it just follows the model. Batch norm's statistics are averaged too."""
-        share, model = 1 / max(step - self.timeline.steps // 2, 1), self.objective.scored_model(step)
-        for mean, value in zip(average.state_dict().values(), model.state_dict().values(), strict=True):
-            if mean.is_floating_point():
-                mean.lerp_(value, share)
 
 
 def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
@@ -108,7 +96,6 @@ def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
     objective, timeline = trainer.objective, trainer.timeline
     recorder = Recorder(run, trainer.batches, timeline, trainer.precision)
     parts = {"objective": objective, "optimizer": trainer.optimizer, "scaler": trainer.scaler}
-    parts |= {"average": trainer.average} if trainer.average else {}
     done = recorder.resume(parts)
 
     for stop in (step for step in timeline.evaluations if step > done):
@@ -118,8 +105,7 @@ def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
             total += trainer.step(batch, step)
             if (step == stop or step % _NAN_CHECK_STEPS == 0) and not total.isfinite():
                 raise recorder.diverged(step)
-        model = trainer.average or objective.scored_model(stop)
-        recorder.evaluate(stop, model, total.item() / len(steps), parts)
+        recorder.evaluate(stop, objective.scored_model(stop), total.item() / len(steps), parts)
         done = stop
 
     if isinstance(objective, Dann):
