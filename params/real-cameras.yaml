@@ -1,19 +1,22 @@
-title: Copy-Paste on 117 real cameras
+title: Copy-Paste on 117 real cameras, with fine-tuning
 about: >-
-  Night frames from Caltech Camera Traps, in three folds of cameras, so that each frame is tested once. Every method
-  has the same untuned settings, small enough for two cores. Crop is not in the paper: it classifies the box. Like Foreground Only it uses the
-  boxes at test time, and over half of them were drawn by people, which flatters both.
+  Night frames from Caltech Camera Traps, in three folds of cameras, so that each frame is tested once. The later half of
+  a small pretrained network is fine-tuned. Every method has the same untuned settings, small enough for two cores. Crop is
+  not in the paper: it classifies the box. Like Foreground Only it uses the boxes at test time, and over half of them were
+  drawn by people, which flatters both.
 seeds: 3
 folds: 3
-model: resnet18.a1_in1k
+model: mobilenetv3_small_100.lamb_in1k
 pretrained: true
 frozen: 0.5
-size: 112x80
+size: 160x112
 epochs: 6
 batch_size: 24
 optimizer: adamw
 lr: 1e-3
 weight_decay: 0.01
 schedule: one_cycle
+evaluations: 3
 datasets: [cct-night]
-methods: [erm, flip, copy_paste_same_y, copy_paste_all, foreground_only, randaugment, crop]
+methods: [erm, flip, copy_paste_same_y, copy_paste_all, foreground_only, randaugment, cutout, mixup, cutmix, lisa, cdan,
+  erm_by_domain, crop]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 
@@ -17,10 +18,13 @@ _FORMULA = re.compile(r"^(?=[=+\-@\t\r'])")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to. It takes the place of `path` once it is whole and on the disk."""
+def replacing(path: Path, alone: bool = True) -> Iterator[Path]:
+    """Yield a path to write to. It takes the place of `path` once it is whole and on the disk.
+
+    `alone` says that a lock keeps other writers away, so that the next one overwrites what a kill left.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
+    partial = path.with_name(f".partial-{path.name}" if alone else f".partial-{uuid4().hex}-{path.name}")
     yield partial
     with partial.open("rb+") as file:
         os.fsync(file.fileno())

@@ -22,7 +22,9 @@ Space = Mapping[str, Uniform | list]
 class Method:
     title: str
     notebook: str
-    family: Literal["baseline", "standard", "targeted", "ablation", "invariance", "domain", "beyond"]
+    family: Literal[
+        "baseline", "standard", "targeted", "ablation", "invariance", "domain", "control", "beyond"
+    ]
     kinds: tuple[str, ...] = ("cameras", "pathology", "land")
     """The kinds of dataset that it suits."""
     augmentation: str | None = None
@@ -40,6 +42,17 @@ class Method:
     search: Mapping[str, Space] = field(default_factory=dict)
     """What `tdlib tune` draws, for each kind of dataset: Tables 2 and 3 of Gao et al."""
     needs: tuple[Literal["domains", "foregrounds", "backgrounds"], ...] = ()
+    control: str | None = None
+    """The method that has all of this one but its idea: the same flip, say, or the same sampler."""
+    adapts: bool = False
+    """Whether, under `probe`, it gets a small layer to train, as a method that shapes features must."""
+    revision: int = 0
+    """Raised when its results are corrected, so that it does not take up the runs from before."""
+
+    @property
+    def draws(self) -> bool:
+        """Whether it shows an image in another way each time."""
+        return bool(self.augmentation) and not self.at_evaluation
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -61,6 +74,7 @@ def _by_kind(cameras: Any, pathology: Any, land: Any) -> dict[str, Any]:
 # The one published p on camera traps is Copy-Paste's. The other augmentations share it until they are tuned.
 _P = {"p": _by_kind(0.5682688, 1.0, 1.0)}
 _DOMAINS = {"domains_per_batch": _by_kind(2, 2, 8)}
+_INNER_LOOP = {"inner_steps": _by_kind(10, 3, 5), "warmup_steps": _by_kind(24000, 10000, 24000)}
 _RATE: Space = {"lr": PowerOfTen(-5, -2)}
 _RATE_AND_P: Space = {**_RATE, "p": Uniform(0.5, 0.9)}
 _ADVERSARY = {
@@ -98,6 +112,7 @@ METHODS = {
         parameters=_P,
         search={"cameras": _RATE_AND_P},
         needs=("foregrounds", "backgrounds"),
+        control="flip",
     ),
     "copy_paste_all": Method(
         "Copy-Paste (All Backgrounds)",
@@ -109,6 +124,7 @@ METHODS = {
         parameters=_P,
         search={"cameras": _RATE_AND_P},
         needs=("foregrounds", "backgrounds"),
+        control="flip",
     ),
     "foreground_only": Method(
         "Foreground Only",
@@ -128,6 +144,15 @@ METHODS = {
         augmentation="stain_jitter:StainJitter",
         parameters={**_P, "sigma": 0.1},
         search={"pathology": {"sigma": [0.05, 0.1]}},
+        control="colour_jitter",
+    ),
+    "colour_jitter": Method(
+        "Colour jitter",
+        "31_colour_jitter",
+        "standard",
+        augmentation="colour_jitter:ColourJitter",
+        parameters={**_P, "strength": 0.4},
+        search={"pathology": {"strength": [0.2, 0.4]}},
     ),
     "randaugment": Method(
         "RandAugment",
@@ -136,6 +161,7 @@ METHODS = {
         augmentation="randaugment:RandAugment",
         parameters={**_P, "k": 2},
         search={"cameras": {**_RATE_AND_P, "k": [1, 2]}},
+        control="flip",
     ),
     "cutout": Method(
         "Cutout",
@@ -144,6 +170,7 @@ METHODS = {
         augmentation="cutout:Cutout",
         parameters={**_P, "box_aware": _by_kind(True, False, False)},
         search={"cameras": {**_RATE_AND_P, "box_aware": [False, True]}},
+        control="flip",
     ),
     "mixup": Method(
         "MixUp",
@@ -179,6 +206,8 @@ METHODS = {
         parameters=_ADVERSARY,
         search=_ADVERSARY_SEARCH,
         needs=("domains",),
+        control="erm_by_domain",
+        adapts=True,
     ),
     "cdan": Method(
         "CDAN",
@@ -189,6 +218,8 @@ METHODS = {
         parameters=_ADVERSARY,
         search=_ADVERSARY_SEARCH,
         needs=("domains",),
+        control="erm_by_domain",
+        adapts=True,
     ),
     "coral": Method(
         "CORAL",
@@ -196,8 +227,11 @@ METHODS = {
         "domain",
         objective="coral:Coral",
         sampler="by_domain",
-        parameters={**_DOMAINS, "penalty": _by_kind(1.0, 1.0, 0.1)},
+        parameters={**_DOMAINS, "penalty": _by_kind(10.0, 0.1, 0.1)},
         needs=("domains",),
+        control="erm_by_domain",
+        adapts=True,
+        revision=1,
     ),
     "irm": Method(
         "IRM",
@@ -207,15 +241,19 @@ METHODS = {
         sampler="by_domain",
         parameters={**_DOMAINS, "penalty": _by_kind(1.0, 10.0, 1.0), "warmup_steps": 500},
         needs=("domains",),
+        control="erm_by_domain",
+        adapts=True,
     ),
     "group_dro": Method(
         "Group DRO",
         "55_group_dro",
         "domain",
         objective="group_dro:GroupDro",
-        sampler="by_domain",
-        parameters={**_DOMAINS, "group_lr": 0.01},
+        sampler="balanced",
+        parameters={"domains_per_batch": None, "group_lr": 0.01},
         needs=("domains",),
+        control="erm_balanced",
+        revision=1,
     ),
     "fish": Method(
         "Fish",
@@ -223,11 +261,28 @@ METHODS = {
         "domain",
         objective="fish:Fish",
         sampler="domain_by_domain",
-        parameters={
-            "meta_lr": 0.01,
-            "inner_steps": _by_kind(10, 3, 5),
-            "warmup_steps": _by_kind(24000, 10000, 24000),
-        },
+        parameters={**_INNER_LOOP, "meta_lr": 0.01},
+        needs=("domains",),
+        control="erm_domain_by_domain",
+    ),
+    "erm_by_domain": Method(
+        "ERM, few domains a batch",
+        "57_sampler_controls",
+        "control",
+        sampler="by_domain",
+        parameters=_DOMAINS,
+        needs=("domains",),
+        adapts=True,
+    ),
+    "erm_balanced": Method(
+        "ERM, domains balanced", "57_sampler_controls", "control", sampler="balanced", needs=("domains",)
+    ),
+    "erm_domain_by_domain": Method(
+        "ERM, one domain a batch",
+        "57_sampler_controls",
+        "control",
+        sampler="domain_by_domain",
+        parameters=_INNER_LOOP,
         needs=("domains",),
     ),
     "crop": Method(

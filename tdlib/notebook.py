@@ -50,7 +50,7 @@ class Experiment:
     """One run, set by a notebook's parameters: any of `Settings`, and `data`, `out` and `store_folder`."""
 
     def __init__(self, method: str, namespace: dict[str, Any]) -> None:
-        values = check_parameters(namespace, [*(set(Settings.model_fields) - {"method"}), *_PLACES])
+        values = check_parameters(namespace, [*Settings.model_fields, *_PLACES])
         data, out, stored = (values.pop(name, None) for name in _PLACES)
         self.settings = settings = make_settings(values | {"method": method})
         whole = load_dataset(settings.dataset, data, settings.width_and_height)

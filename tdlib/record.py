@@ -11,7 +11,7 @@ from tdlib.analyse.selection import select, usual_rule
 from tdlib.errors import InputError
 from tdlib.files import read_json, read_table
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)

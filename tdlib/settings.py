@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from tdlib.analyse.selection import RULES
+from tdlib.backbones import IMAGENET, input_scale
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError, known
 from tdlib.methods import METHODS, OWN_SETTINGS
@@ -50,6 +51,10 @@ class Settings(BaseModel):
     """Start from timm's weights for `model`."""
     frozen: Number = Field(0.0, ge=0, le=1)
     """With `pretrained`, the share of the featurizer's tensors, from the input on, that are not trained."""
+    probe: bool = False
+    """Freeze the whole backbone, embed each image once, and train only a head on those features."""
+    views: Count = Field(2, ge=1)
+    """With `probe`, how many augmented copies of each training image are embedded."""
     steps: Count = Field(400, ge=1)
     """How many batches to train on."""
     epochs: Count | None = Field(None, ge=1)
@@ -73,7 +78,7 @@ class Settings(BaseModel):
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is mixed precision where the device has it. The papers use `float32`."""
 
-    evaluations: Count = Field(5, ge=5)
+    evaluations: Count = Field(5, ge=1)
     """The least number of evaluations, evenly spaced. A run of fewer steps is evaluated at each."""
     each_epoch: bool = False
     """Evaluate at the end of each epoch."""
@@ -86,6 +91,8 @@ class Settings(BaseModel):
     """The probability that the augmentation is applied."""
     sigma: Number | None = Field(None, ge=0, le=1)
     """Stain jitter's strength."""
+    strength: Number | None = Field(None, ge=0, le=1)
+    """Colour jitter's strength."""
     k: Count | None = Field(None, ge=1)
     """RandAugment's operations for each image."""
     box_aware: bool | None = None
@@ -140,10 +147,22 @@ class Settings(BaseModel):
         assert value is not None, f"{self.method} has no {name}"
         return value
 
+    @property
+    def corrections(self) -> list[str]:
+        """What format 1 computed otherwise for these settings. Its runs then have other names."""
+        revision = METHODS[self.method].revision
+        applies = {
+            f"revision {revision}": revision,
+            "frozen statistics": self.pretrained and self.frozen,
+            "own input scale": input_scale(self.model, self.pretrained) != IMAGENET,
+        }
+        return [name for name, holds in applies.items() if holds]
+
     def run_name(self, fingerprint: str) -> str:
         """The run's folder: its dataset, method and seed, and a hash of its settings and its data."""
         decisive = self.model_dump(exclude_defaults=True, exclude=NOT_IDENTITY)
-        digest = hashlib.sha256(json.dumps([decisive, fingerprint], sort_keys=True).encode()).hexdigest()
+        described = json.dumps([decisive, fingerprint, *self.corrections], sort_keys=True)
+        digest = hashlib.sha256(described.encode()).hexdigest()
         fold = f"-fold{self.fold}" if self.fold else ""
         return f"{self.dataset}-{self.method}-seed{self.seed}{fold}-{digest[:10]}"
 
@@ -182,6 +201,8 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
         if fault["loc"][0] == "device":
             reason = "it must be auto, cpu, cuda, cuda:N or mps"
         raise InputError(f"Bad value {fault['input']!r} for {fault['loc'][0]}: {reason}.") from None
+    if not (settings.probe and method.draws):  # Runs that cannot differ have one name.
+        settings = settings.model_copy(update={"views": Settings.model_fields["views"].default})
     if settings.domains_per_batch and settings.batch_size < 2 * settings.domains_per_batch:
         raise InputError(
             f"{settings.method} needs two images from each of {settings.domains_per_batch} domains: raise "

@@ -1,6 +1,6 @@
-"""The three metrics, as WILDS defines them.
+"""The metrics, as WILDS defines them.
 
-Each is computed from counts of (domain, region, label, prediction), so that a bootstrap over domains is a
+All but AUROC are computed from counts of (domain, region, label, prediction), so that a bootstrap over domains is a
 product of matrices.
 """
 
@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-TITLES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "worst_region_accuracy": "worst-region accuracy"}
+TITLES = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "worst_region_accuracy": "worst-region accuracy",
+    "auroc": "AUROC",
+}
 SKIPPED_REGIONS = ("Other", "")
 
 
@@ -24,6 +29,19 @@ def macro_f1(y_true: ArrayLike, y_pred: ArrayLike) -> float:
 def worst_region_accuracy(y_true: ArrayLike, y_pred: ArrayLike, regions: ArrayLike) -> float:
     """The lowest accuracy of any region but "Other"."""
     return score("worst_region_accuracy", _counts(y_true, y_pred).assign(region=np.asarray(regions)))
+
+
+def auroc(y_true: ArrayLike, probabilities: ArrayLike) -> float:
+    """The chance that an image of a class outranks one of another, averaged over the classes present.
+
+    It looks at the order of each column of `probabilities` alone, so a shifted threshold does not lower it.
+    """
+    true, areas = np.asarray(y_true), []
+    for label in np.unique(true):
+        ranks = pd.Series(np.asarray(probabilities)[:, label]).rank().to_numpy()[true == label]
+        others = len(true) - len(ranks)
+        areas.append((ranks.mean() - (len(ranks) + 1) / 2) / others if others else np.nan)
+    return float(np.mean(areas))
 
 
 def score(metric: str, counts: pd.DataFrame) -> float:

@@ -46,6 +46,7 @@ class Scores:
     confusion: pd.DataFrame
     census: pd.DataFrame
     colours: pd.DataFrame
+    resampled_by: str = "domain"
 
     @cached_property
     def rows(self) -> list[Row]:

@@ -28,6 +28,7 @@ FAMILIES = {
     "ablation": (ORANGE, "D"),
     "invariance": (GREEN, "^"),
     "domain": (BLUE, "v"),
+    "control": (GREY, "X"),
     "beyond": (PINK, "P"),
 }
 """A colour and a marker for each family of methods."""

@@ -74,6 +74,8 @@ class Augmentation:
     flips = False
     """Whether half of the chosen images are then mirrored, as in the authors' code."""
     needs_rows = False
+    mixes = False
+    """Whether it mixes the images of a batch with each other."""
     size: tuple[int, int] | None = None
     """The width and height that images must have, if it reads pixels from a dataset."""
 

@@ -33,6 +33,7 @@ class _Mixing:
     """Mixes a whole batch, with probability `p`. Each image has its own λ from Beta(α, α)."""
 
     mix: Mixer
+    mixes = True
 
     def __init__(self, alpha: float, p: float = 1.0) -> None:
         if not (alpha > 0 and 0 <= p <= 1):

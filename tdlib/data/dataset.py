@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -59,6 +60,12 @@ class Dataset:
     """Credit and limits, which the report prints."""
     folds: int = 1
     """How many folds its domains are rotated in."""
+    fixed_folds: tuple[pd.Series, ...] = field(default=(), repr=False)
+    """Each fold's `split` column, if the source fixes them."""
+    resampled_by: Literal["domain", "group"] = "domain"
+    """What an interval resamples: groups, where a few domains hold most of the rows."""
+    store: Path | None = field(default=None, repr=False)
+    """The folder in which a study keeps what its runs share."""
     stored: Mapping[str, Pixels] = field(default_factory=dict, repr=False)
     """The `images`, `foregrounds` and `crops` that are decoded already."""
     _cache: dict[str, tuple[Pixels, NDArray[np.bool_]]] = field(default_factory=dict, init=False, repr=False)
@@ -100,7 +107,7 @@ class Dataset:
     @cached_property
     def metrics(self) -> list[str]:
         regions = ["worst_region_accuracy"] if "region" in self.table else []
-        return ["accuracy", "macro_f1", *regions]
+        return ["accuracy", "macro_f1", *regions, "auroc"]
 
     @property
     def empty_label(self) -> int:

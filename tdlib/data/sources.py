@@ -28,6 +28,7 @@ SOURCES = {
     "cct-night": Source("cameras", "cct_night:read", "cct-night"),
     "radboud-to-utrecht": Source("pathology", "camelyon16:read", "camelyon16-tiles", ("radboud", "utrecht")),
     "utrecht-to-radboud": Source("pathology", "camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")),
+    "brca-m2c": Source("pathology", "brca_m2c:read", "brca-m2c"),
     "iwildcam": Source("cameras", "wilds.iwildcam:read", "data"),
     "camelyon17": Source("pathology", "wilds.camelyon17:read", "data"),
     "fmow": Source("land", "wilds.fmow:read", "data"),

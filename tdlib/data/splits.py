@@ -53,6 +53,8 @@ def resplit(dataset: Dataset, folds: int | None = None, fold: int = 0, seed: int
         raise InputError(f"There is no fold {fold}: {dataset.name} has {folds or dataset.folds}, from 0.")
     if folds is None and seed is None and fold == 0:
         return dataset
+    if folds is None and seed is None and dataset.fixed_folds:
+        return replace(dataset, table=dataset.table.assign(split=dataset.fixed_folds[fold]))
     folds = folds or dataset.folds
     table = dataset.table.assign(split=assign_splits(dataset.table, folds, fold, seed or 0))
     return replace(dataset, table=table, folds=folds)

@@ -26,7 +26,7 @@ def attach(dataset: Dataset, folder: Path) -> Dataset:
     """The dataset, reading from its store if `folder` holds one, and else from its files as before."""
     paths = {layer: _path(dataset, folder, layer) for layer in _CHANNELS}
     stored = {layer: np.load(path, mmap_mode="r") for layer, path in paths.items() if path.exists()}
-    return replace(dataset, stored=stored)
+    return replace(dataset, store=folder, stored=stored)
 
 
 def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bool = True) -> None:

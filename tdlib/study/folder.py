@@ -8,7 +8,7 @@ from tdlib.errors import InputError
 from tdlib.files import read_json, write_json
 from tdlib.record import Run
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Entry(NamedTuple):

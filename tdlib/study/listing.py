@@ -7,7 +7,7 @@ from tdlib.analyse.tables import Table
 from tdlib.errors import MissingData
 from tdlib.study.params import Arm, Study
 from tdlib.study.plan import Planner
-from tdlib.study.tuning import Search, draw, space_of
+from tdlib.study.tuning import Search, space_of, trials_of
 
 _COLUMNS = ["dataset", "method", "variant", "seed", "fold", "status"]
 
@@ -41,15 +41,15 @@ def list_runs(study: Study, planner: Planner, tuning: bool) -> Listing:
             searches = dict.fromkeys(range(arm.settings().folds or 1))
             notes.append(str(error))
         for fold, search in searches.items():
-            space, winner = space_of(arm, study), search and search.winner()
+            space, trials, winner = space_of(arm, study), trials_of(arm, study), search and search.winner()
             if tuning:
-                for trial in range(study.trials if space else 0):
-                    status = _status(planner, arm, search, "tuning", fold=fold, **draw(space, trial))
-                    runs.append(_entry(arm, status, fold=fold, **draw(space, trial)) | {"trial": trial})
+                for trial, values in enumerate(trials):
+                    status = _status(planner, arm, search, "tuning", fold=fold, **values)
+                    runs.append(_entry(arm, status, fold=fold, **values) | {"trial": trial})
                 continue
             if untuned := bool(arm.tune and space and not winner):
                 notes.append(
-                    f"{arm.method} is untuned: {study.trials} trials of {', '.join(space)} come first."
+                    f"{arm.method} is untuned: {len(trials)} trials of {', '.join(space)} come first."
                 )
             for seed in range(arm.seeds):
                 changes = {"seed": seed, "fold": fold, **(winner or {})}

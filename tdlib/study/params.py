@@ -11,12 +11,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 import tdlib
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError, known, some
-from tdlib.methods import METHODS, OWN_SETTINGS
+from tdlib.methods import METHODS, OWN_SETTINGS, PowerOfTen, Space, Uniform
 from tdlib.settings import Settings, make_settings
 
 DEFAULT_VARIANT = "default"
 _PER_RUN = {"seed": "--seeds", "method": "--methods", "dataset": "`datasets`", "fold": "folds"}
 _SETTINGS = [name for name in Settings.model_fields if name not in _PER_RUN]
+_RANGES = {"uniform": Uniform, "power_of_ten": PowerOfTen}
 _STUDY_KEYS = ["title", "about", "datasets", "methods", "seeds", "trials", "slurm", "line"]
 
 
@@ -62,6 +63,8 @@ class Arm:
     """Whether `replicate` must run its search first."""
     wanted: bool
     """False if `--methods` leaves it out."""
+    search: Space | None = None
+    """What the params file searches, in place of the method's own space."""
 
     def settings(self, **changes: Any) -> Settings:
         return make_settings({**self.values, "dataset": self.dataset, "method": self.method, **changes})
@@ -104,8 +107,11 @@ def read_study(
         count = {"seeds": seeds} if seeds is not None else {}
         own = _section(_Budget, {key: values[key] for key in ("seeds", "tune") if key in values} | count)
         usable = set(_SETTINGS) - (OWN_SETTINGS - set(METHODS[method].parameters))
+        search = _space(method, values["search"]) if "search" in values else None
+        tune = own.tune if "tune" in values else bool(search)
         values = {key: value for key, value in values.items() if key in usable}
-        arms.append(Arm(dataset, method, variant, values, own.seeds, own.tune, not only or method in only))
+        wanted = not only or method in only
+        arms.append(Arm(dataset, method, variant, values, own.seeds, tune, wanted, search))
         arms[-1].settings()
 
     present = list(dict.fromkeys(arm.method for arm in arms))
@@ -140,7 +146,9 @@ def _layers(top: dict[str, Any]) -> Iterator[tuple[str, str, str, list[dict[str,
             layers = [top, about_dataset, shared.get(method, {}), own.get(method, {})]
             variants = layers[3].get("variants") or layers[2].get("variants") or {DEFAULT_VARIANT: {}}
             for variant, settings in _mapping(variants, f"the variants of {method}").items():
-                last = _for_method(method, _keys(settings, ["seeds", "tune"], f"the variant '{variant}'"))
+                last = _for_method(
+                    method, _keys(settings, ["seeds", "tune", "search"], f"the variant '{variant}'")
+                )
                 yield dataset, method, variant, [*layers, last]
     if not datasets or not (shared or used):
         raise InputError("A study needs `datasets` and `methods`, such as [sim-cameras] and [erm, flip].")
@@ -150,7 +158,7 @@ def _layers(top: dict[str, Any]) -> Iterator[tuple[str, str, str, list[dict[str,
 
 def _methods(section: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {
-        method: _for_method(method, _keys(given, ["seeds", "tune", "variants"], method))
+        method: _for_method(method, _keys(given, ["seeds", "tune", "search", "variants"], method))
         for method, given in _named("method", section.get("methods"), METHODS).items()
     }
 
@@ -159,6 +167,26 @@ def _for_method(method: str, values: dict[str, Any]) -> dict[str, Any]:
     if foreign := sorted(OWN_SETTINGS.intersection(values).difference(METHODS[method].parameters)):
         raise InputError(f"{method} has no setting '{foreign[0]}'.")
     return values
+
+
+def _space(method: str, given: Any) -> Space:
+    """Each setting has a list of choices, `{uniform: [low, high]}` or `{power_of_ten: [low, high]}`."""
+    space: dict[str, Uniform | list] = {}
+    for name, choices in _for_method(method, _keys(given, [], f"the search of {method}")).items():
+        try:
+            if isinstance(choices, dict):
+                ((kind, (low, high)),) = choices.items()
+                space[name] = _RANGES[kind](float(low), float(high))
+            elif isinstance(choices, list) and choices:
+                space[name] = choices
+            else:
+                raise ValueError
+        except (KeyError, TypeError, ValueError):
+            raise InputError(
+                f"The search of {method} gives {name} {choices!r:.60}. Give a list of choices, "
+                "{uniform: [low, high]} or {power_of_ten: [low, high]}."
+            ) from None
+    return space
 
 
 def _named(what: str, given: Any, names: dict[str, Any]) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Task:
     def parameters(self) -> dict[str, Any]:
         places = {"data": self.data, "out": self.run.folder.parent, "store_folder": self.store}
         paths = {name: path and str(path.expanduser().absolute()) for name, path in places.items()}
-        return self.settings.model_dump(exclude={"method"}) | paths
+        return self.settings.model_dump() | paths
 
 
 class Planner:

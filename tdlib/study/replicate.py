@@ -1,5 +1,6 @@
 """`tdlib replicate` and `tdlib tune`: plan, check, execute, report."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -11,7 +12,8 @@ from tdlib.analyse.tables import Table
 from tdlib.data import store
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError, known
-from tdlib.files import write_table
+from tdlib.files import replacing, write_table
+from tdlib.record import Run
 from tdlib.study import survey
 from tdlib.study.collect import collect, load
 from tdlib.study.execution import build_stores, check_machine, execute, say
@@ -20,6 +22,19 @@ from tdlib.study.params import Study
 from tdlib.study.plan import Planner, Task
 from tdlib.study.report import write_report
 from tdlib.study.tuning import Search
+
+
+def _copy_run(source: Run, target: Run) -> None:
+    """The notebook comes last, since it is what marks a run as done."""
+    shutil.copytree(
+        source.folder,
+        target.folder,
+        ignore=shutil.ignore_patterns(source.notebook_path.name),
+        dirs_exist_ok=True,
+    )
+    target.failed_path.unlink(missing_ok=True)
+    with replacing(target.notebook_path) as partial:
+        shutil.copy(source.notebook_path, partial)
 
 
 class Replication:
@@ -96,6 +111,8 @@ class Replication:
                 )
         for seed in range(arm.seeds):
             task = self.planner.task(arm.settings(seed=seed, fold=search.fold, **winner or {}))
+            if not task.done and (trial := self.planner.task(task.settings, "tuning")).done:
+                _copy_run(trial.run, task.run)  # The winning trial is the first seed's run.
             yield self.planner.entry(arm, task), task
 
     def _with_earlier_runs(self, planned: dict[Entry, Task]) -> dict[Entry, Task]:
@@ -126,7 +143,8 @@ class Replication:
         survey.record_datasets(self.folder, [(fold, dataset) for (_, fold), dataset in folds.items()])
         facts = {
             name: {
-                fact: getattr(dataset, fact) for fact in ("kind", "evidence", "metric", "classes", "about")
+                fact: getattr(dataset, fact)
+                for fact in ("kind", "evidence", "metric", "classes", "about", "resampled_by")
             }
             | {"own_images": SOURCES[name].files == "own"}
             for (name, _), dataset in folds.items()

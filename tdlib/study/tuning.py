@@ -1,5 +1,7 @@
 """Random search. It keeps no state: the trials follow from the study, and the winner from their records."""
 
+from itertools import product
+from math import prod
 from typing import Any
 from zlib import crc32
 
@@ -14,7 +16,9 @@ from tdlib.study.plan import Planner, Task
 
 
 def space_of(arm: Arm, study: Study) -> Space:
-    space = METHODS[arm.method].search.get(SOURCES[arm.dataset].kind, {})
+    space = (
+        METHODS[arm.method].search.get(SOURCES[arm.dataset].kind, {}) if arm.search is None else arm.search
+    )
     return {name: choices for name, choices in space.items() if name not in study.pinned}
 
 
@@ -31,12 +35,21 @@ def draw(space: Space, trial: int) -> dict[str, Any]:
     return values
 
 
+def trials_of(arm: Arm, study: Study) -> list[dict[str, Any]]:
+    """Random draws; but if a params file lists so few choices that all fit in `trials`, each of them once."""
+    if not (space := space_of(arm, study)):
+        return []
+    listed = arm.search and all(isinstance(choices, list) for choices in space.values())
+    if listed and prod(map(len, space.values())) <= study.trials:
+        return [dict(zip(space, values, strict=True)) for values in product(*space.values())]
+    return [draw(space, trial) for trial in range(study.trials)]
+
+
 class Search:
     """The trials of one arm on one fold. Each fold has its own, since one's `val` is another's `test`."""
 
     def __init__(self, arm: Arm, fold: int, study: Study, planner: Planner) -> None:
-        self.arm, self.fold, space = arm, fold, space_of(arm, study)
-        self.values = [draw(space, trial) for trial in range(study.trials)] if space else []
+        self.arm, self.fold, self.values = arm, fold, trials_of(arm, study)
         self.tasks = [planner.task(arm.settings(fold=fold, **values), "tuning") for values in self.values]
         self.dataset = planner.dataset(arm.settings(fold=fold))
 
@@ -47,7 +60,7 @@ class Search:
     @property
     def criterion(self) -> str:
         """What the winner is chosen by. The probe is the lower the better."""
-        if self.arm.method in ("dann", "cdan") and self.dataset.kind == "pathology":
+        if self.arm.method in ("dann", "cdan") and self.dataset.kind == "pathology" and not self.arm.search:
             return "domain_probe"
         for split in ("val", "id_val"):
             if split in self.dataset.scored_splits:

@@ -20,7 +20,9 @@ from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 _CONTEXT: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-_CONTEXT.set_forkserver_preload([__name__, "tdlib.notebook", "ipykernel.kernelapp", "ipywidgets"])
+_CONTEXT.set_forkserver_preload(
+    [__name__, "tdlib.notebook", "ipykernel.kernelapp", "ipywidgets", "timm", "torch._dynamo"]
+)
 _PROCESSES = threading.Lock()  # Two threads that poll one process can each lose its exit code.
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tdlib.augment.base import Augmentation, Rows, send
@@ -22,7 +23,7 @@ _Result = TypeVar("_Result")
 
 class Batch(NamedTuple):
     images: Tensor
-    """uint8, of shape (N, 3, H, W)."""
+    """uint8, of shape (N, 3, H, W); or under `probe` their features."""
     targets: Tensor
     """A probability for each class, of shape (N, classes)."""
     domains: Tensor
@@ -48,24 +49,35 @@ class Batches:
     def plain(self, rows: Rows) -> Tensor:
         return send(self.dataset.images(rows, self.workers), self.device)
 
+    def one_hot(self, rows: Rows) -> NDArray[np.float32]:
+        return (self.labels[rows, None] == np.arange(len(self.dataset.classes))).astype(np.float32)
+
+    def targets(self, rows: Rows) -> Tensor:
+        return send(self.one_hot(rows), self.device)
+
+    def augmented(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
+        if not self.augmentation:
+            return self.plain(rows), self.targets(rows)
+        rng = np.random.default_rng([self.settings.seed, 3, step])
+        return self.augmentation.with_targets(self.plain(rows), self.targets(rows), rows, rng)
+
+    def as_scored(self, rows: Rows) -> Tensor:
+        if self.augmentation and METHODS[self.settings.method].at_evaluation:
+            return self.augmentation(self.plain(rows), rows, np.random.default_rng(0))
+        return self.plain(rows)
+
+    def inputs(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
+        """What the model trains on, and the targets."""
+        return self.augmented(rows, step)
+
     def for_training(self, parts: list[Rows], step: int) -> Batch:
         rows = np.concatenate(parts)
-        one_hot = self.labels[rows, None] == np.arange(len(self.dataset.classes))
-        images, targets = self.plain(rows), send(one_hot.astype(np.float32), self.device)
-        if self.augmentation:
-            rng = np.random.default_rng([self.settings.seed, 3, step])
-            images, targets = self.augmentation.with_targets(images, targets, rows, rng)
         domains = send(self.dataset.training_domains[rows], self.device)
-        return Batch(images, targets, domains, [len(part) for part in parts])
+        return Batch(*self.inputs(rows, step), domains, [len(part) for part in parts])
 
     def for_scoring(self, rows: Rows) -> Iterator[Tensor]:
-        def read(some: Rows) -> Tensor:
-            if self.augmentation and METHODS[self.settings.method].at_evaluation:
-                return self.augmentation(self.plain(some), some, np.random.default_rng(0))
-            return self.plain(some)
-
         size = max(self.settings.batch_size, 2**19 // (self.dataset.size[0] * self.dataset.size[1]))
-        return self.ahead(read, (rows[start : start + size] for start in range(0, len(rows), size)))
+        return self.ahead(self.as_scored, (rows[start : start + size] for start in range(0, len(rows), size)))
 
     def ahead(self, make: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> Iterator[_Result]:
         """`map`, kept two results ahead by a thread. MPS allows only one thread."""

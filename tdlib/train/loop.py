@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -16,9 +17,10 @@ from tdlib.record import Run
 from tdlib.settings import Settings
 from tdlib.train import devices, samplers
 from tdlib.train.batches import Batch, Batches
-from tdlib.train.models import Classifier
+from tdlib.train.models import Classifier, Model, ProbeHead
 from tdlib.train.objectives.adversarial import Dann
 from tdlib.train.objectives.erm import Erm
+from tdlib.train.probe import FeatureBatches
 from tdlib.train.recorder import STATE, Recorder
 from tdlib.train.scoring import domain_probe
 from tdlib.train.timeline import Timeline
@@ -31,6 +33,8 @@ def train(settings: Settings, dataset: Dataset, out: str | Path) -> Run:
     check_needs(settings, dataset)
     run = Run(Path(out) / settings.run_name(dataset.fingerprint))
     run.folder.mkdir(parents=True, exist_ok=True)
+    if settings.probe and not dataset.store and settings.store != "never":
+        dataset = replace(dataset, store=Path(out) / "store")
     with FileLock(run.folder / ".run.lock"):
         if not run.finished:
             with _threads_of(run):
@@ -47,14 +51,20 @@ class Trainer:
         self.device = devices.choose_device(settings.device)
         self.precision = devices.choose_precision(settings.precision, self.device)
         self.timeline = Timeline(settings, len(dataset.rows("train")))
-        self.batches = Batches(settings, dataset, self.device)
         self.sample = getattr(samplers, method.sampler)(dataset, settings, self.timeline)
         torch.backends.cudnn.benchmark = True
 
         torch.manual_seed(settings.seed)
-        model = Classifier(settings.model, settings.pretrained, dataset.size, len(dataset.classes))
-        if settings.pretrained:
-            model.freeze(settings.frozen)
+        model: Model
+        if settings.probe:
+            features = FeatureBatches(settings, dataset, self.device, self.precision, dataset.store)
+            self.batches: Batches = features
+            training = torch.from_numpy(features.unchanged[dataset.rows("train")])
+            model = ProbeHead(training, len(dataset.classes), method.adapts)
+        else:
+            self.batches = Batches(settings, dataset, self.device)
+            model = Classifier(settings.model, settings.pretrained, dataset.size, len(dataset.classes))
+            model.freeze(settings.frozen if settings.pretrained else 0)
         kind = resolve_name(f"tdlib.train.objectives.{method.objective}")
         self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
         self.objective.to(self.device, memory_format=torch.channels_last)

@@ -1,26 +1,29 @@
 """A featurizer and a linear head, on uint8 images."""
 
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from tdlib.augment.base import piece_size
+from tdlib.backbones import IMAGENET, Scale, input_scale
 from tdlib.errors import InputError, known
 
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+ADAPTER_WIDTH = 256
 
 
 class Normalise(nn.Module):
-    """From uint8 to ImageNet's scale, with the channels last in memory, where convolutions are fastest."""
+    """From uint8 to the model's scale, with the channels last in memory, where convolutions are fastest."""
 
     scale: Tensor
     shift: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, scale: Scale = IMAGENET) -> None:
         super().__init__()
-        mean, deviation = torch.tensor([MEAN, DEVIATION])[:, :, None, None]
+        mean, deviation = torch.tensor(scale)[:, :, None, None]
         self.register_buffer("scale", 1 / (255 * deviation), persistent=False)
         self.register_buffer("shift", -mean / deviation, persistent=False)
 
@@ -40,35 +43,83 @@ class Normalise(nn.Module):
         return result.permute(0, 3, 1, 2)
 
 
-class Classifier(nn.Module):
-    def __init__(self, name: str, pretrained: bool, size: tuple[int, int], classes: int) -> None:
+class Backbone(nn.Module):
+    """From uint8 images to features."""
+
+    def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
         super().__init__()
-        self.normalise = Normalise()
+        self.normalise = Normalise(input_scale(name, pretrained))
         self.featurizer = (
             _small_cnn(pretrained) if name == "small_cnn" else _from_timm(name, pretrained, size)
         )
         try:
             with torch.no_grad():
-                width = self.featurizer.eval()(torch.zeros(1, 3, *size[::-1])).shape[1]
+                self.width = self.featurizer.eval()(torch.zeros(1, 3, *size[::-1])).shape[1]
         except (RuntimeError, AssertionError) as error:
             reason = str(error).partition("\n")[0]
             raise InputError(
                 f"{name} cannot take images of {size[0]}×{size[1]}; set size. ({reason})"
             ) from None
-        self.head = nn.Linear(width, classes)
         self.train()
 
     def freeze(self, share: float) -> None:
-        """Spare the backward pass the first layers. Batch norm's statistics still follow the data."""
+        """Spare the backward pass the first layers."""
         weights = list(self.featurizer.parameters())
         for weight in weights[: round(share * len(weights))]:
             weight.requires_grad_(False)
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen batch norm keeps its statistics too."""
+        super().train(mode)
+        for layer in self.featurizer.modules():
+            if [weight.requires_grad for weight in layer.parameters(recurse=False)].count(False):
+                layer.training = False
+        return self
 
     def features(self, images: Tensor) -> Tensor:
         return self.featurizer(self.normalise(images))
 
+
+class Classifier(Backbone):
+    def __init__(self, name: str, pretrained: bool, size: tuple[int, int], classes: int) -> None:
+        super().__init__(name, pretrained, size)
+        self.head = nn.Linear(self.width, classes)
+
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images))
+
+
+class ProbeHead(nn.Module):
+    """A classifier of a frozen backbone's features. With `adapts`, one small layer comes before its head."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, training_features: Tensor, classes: int, adapts: bool) -> None:
+        super().__init__()
+        width, directions = training_features.shape[1], normalize(training_features)
+        self.register_buffer("centre", directions.mean(dim=0))
+        self.register_buffer("spread", (directions - self.centre).square().mean().sqrt().clamp(min=1e-6))
+        self.featurizer = nn.Sequential(*[nn.Linear(width, ADAPTER_WIDTH), nn.ReLU()] if adapts else [])
+        self.head = nn.Linear(ADAPTER_WIDTH if adapts else width, classes)
+
+    def features(self, embedded: Tensor) -> Tensor:
+        """Each vector is scaled to length 1. Then training's have a mean of 0 and a deviation of 1."""
+        return self.featurizer((normalize(embedded) - self.centre) / self.spread)
+
+    def forward(self, embedded: Tensor) -> Tensor:
+        return self.head(self.features(embedded))
+
+
+Model = Classifier | ProbeHead
+
+
+def frozen_backbone(name: str, pretrained: bool, size: tuple[int, int]) -> Backbone:
+    """The probe's backbone. Without pretrained weights it has random ones, the same for every seed."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        return Backbone(name, pretrained, size).requires_grad_(False).eval()
 
 
 def _small_cnn(pretrained: bool) -> nn.Module:

@@ -11,10 +11,11 @@ import pandas as pd
 from PIL import Image
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from tdlib.augment.base import send
+from tdlib.backbones import IMAGENET, Scale
 from tdlib.data.boxes import Box
 from tdlib.data.dataset import Dataset, Pixels
 from tdlib.data.images import read_mask, read_upright
@@ -29,7 +30,7 @@ from tdlib.record import Run
 from tdlib.settings import Settings
 from tdlib.train import devices
 from tdlib.train.batches import make_augmentation
-from tdlib.train.models import Classifier
+from tdlib.train.models import Classifier, Normalise, ProbeHead, frozen_backbone
 from tdlib.train.scoring import outputs
 
 _BATCH_PIXELS = 2**20
@@ -53,8 +54,7 @@ class _Labeller:
                 raise InputError(f"{run.folder} has not finished training. Run its study again.")
             self.settings, self.data = Settings(**run.about["settings"]), run.about["data"]
             self.method, self.size = METHODS[self.settings.method], tuple(self.data["size"])
-            self.model = Classifier(self.settings.model, False, self.size, len(self.data["classes"]))
-            self.model.load_state_dict(load_file(run.weights_path(run.picks[run.rule()])))
+            self.model = self._load(load_file(run.weights_path(run.picks[run.rule()])), run)
         except InputError:
             raise
         except (OSError, SafetensorError, RuntimeError, LookupError, TypeError, ValueError) as error:
@@ -62,6 +62,19 @@ class _Labeller:
         self.device = devices.choose_device("auto")
         self.precision = devices.choose_precision(self.settings.precision, self.device)
         self.model.to(self.device).eval()
+
+    def _load(self, weights: dict[str, Tensor], run: Run) -> nn.Module:
+        settings, classes = self.settings, len(self.data["classes"])
+        if settings.probe:
+            head = ProbeHead(weights["centre"][None], classes, "featurizer.0.weight" in weights)
+            head.load_state_dict(weights)
+            backbone = frozen_backbone(settings.model, settings.pretrained, self.size)
+            return nn.Sequential(backbone.normalise, backbone.featurizer, head)
+        model = Classifier(settings.model, False, self.size, classes)
+        model.load_state_dict(weights)
+        # Format 1 records no scale, and always used ImageNet's.
+        model.normalise = Normalise(Scale(**run.about.get("input_scale", IMAGENET._asdict())))
+        return model
 
     def open(self, folder: Path, entry: Entry) -> _Opened | str:
         """The image at the model's size, or else what is wrong with it."""

@@ -10,14 +10,15 @@ import torch
 from safetensors.torch import save_file
 
 from tdlib import __version__
-from tdlib.analyse.metrics import score
+from tdlib.analyse.metrics import auroc, score
 from tdlib.analyse.selection import select
+from tdlib.backbones import input_scale
 from tdlib.data.pictures import save_grid
 from tdlib.files import replacing, write_json, write_table
 from tdlib.record import FORMAT, Run
 from tdlib.train import devices, scoring
 from tdlib.train.batches import Batches
-from tdlib.train.models import Classifier
+from tdlib.train.models import Model
 from tdlib.train.timeline import Timeline
 
 STATE = "state.pt"
@@ -48,7 +49,7 @@ class Recorder:
         self._publish()
         return self.log[-1][0]
 
-    def evaluate(self, step: int, model: Classifier, loss: float, parts: dict[str, Any]) -> None:
+    def evaluate(self, step: int, model: Model, loss: float, parts: dict[str, Any]) -> None:
         """Score the model, keep it if any rule picks it, and save all that is needed to go on from here."""
         splits = self.batches.dataset.scored_splits
         partly = self.batches.settings.within_epoch == "validation" and not self.timeline.ends_epoch(step)
@@ -74,13 +75,15 @@ class Recorder:
         write_json(self.run.about_path, self.run.about | {"diverged": step})
         return Diverged(f"{self.run.folder.name} diverged: NaN or infinity by step {step}. Try a lower lr.")
 
-    def _score(self, step: int, model: Classifier, split: str) -> pd.DataFrame:
+    def _score(self, step: int, model: Model, split: str) -> pd.DataFrame:
         dataset = self.batches.dataset
-        predictions = scoring.predict(model, self.batches, dataset.rows(split), self.precision)
+        predictions, chances = scoring.predict(model, self.batches, dataset.rows(split), self.precision)
         if predictions.confidence.isna().any():
             raise self.diverged(step)
         for metric in dataset.metrics:
-            self._note(step, split, metric, score(metric, predictions.assign(n=1)))
+            counts = predictions.assign(n=1)
+            value = auroc(counts.label, chances) if metric == "auroc" else score(metric, counts)
+            self._note(step, split, metric, value)
         return predictions
 
     def _note(self, step: int, split: str, metric: str, value: float) -> None:
@@ -101,21 +104,22 @@ class Recorder:
     def _show_augmentation(self) -> None:
         """Eight training images, above two draws of their augmentation."""
         rows = self.batches.dataset.examples(8)
-        drawn = [self.batches.for_training([rows], step).images for step in (0, 1)]
+        drawn = [self.batches.augmented(rows, step)[0] for step in (0, 1)]
         save_grid(
             self.run.examples_path, np.stack([x.cpu().numpy() for x in [self.batches.plain(rows), *drawn]])
         )
 
     def _describe(self) -> dict[str, Any]:
-        dataset = self.batches.dataset
+        settings, dataset = self.batches.settings, self.batches.dataset
         libraries = {name: version(name) for name in ("torch", "torchvision", "timm", "numpy", "pillow")}
         facts = ("kind", "evidence", "metric", "classes", "size", "fingerprint", "about")
         return {
             "format": FORMAT,
             "finished": False,
-            "name": self.batches.settings.run_name(dataset.fingerprint),
-            "settings": self.batches.settings.model_dump(),
+            "name": settings.run_name(dataset.fingerprint),
+            "settings": settings.model_dump(),
             "data": {name: getattr(dataset, name) for name in facts} | {"splits": dataset.scored_splits},
+            "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
             "steps": self.timeline.steps,
             "device": devices.describe(self.batches.device),
             "precision": self.precision,

@@ -40,6 +40,20 @@ def by_domain(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampl
     return sample
 
 
+def balanced(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+    """Rows drawn with replacement, each weighted by one over its domain's size, so domains count equally."""
+    if settings.domains_per_batch:
+        return by_domain(dataset, settings, timeline)
+    domains = _rows_of_each_domain(dataset)
+
+    def sample(step: int) -> list[Rows]:
+        rng = np.random.default_rng([settings.seed, 1, step])
+        drawn, sizes = np.unique(rng.integers(len(domains), size=settings.batch_size), return_counts=True)
+        return [rng.choice(domains[domain], size) for domain, size in zip(drawn, sizes, strict=True)]
+
+    return sample
+
+
 def domain_by_domain(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
     """Shuffled in the warm-up. After it a batch is from one domain, and an inner loop's domains differ."""
     domains, warm = _rows_of_each_domain(dataset), shuffled(dataset, settings, timeline)

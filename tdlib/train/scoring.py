@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tdlib.augment.base import Rows
 from tdlib.train.batches import Batches
 from tdlib.train.devices import autocast
-from tdlib.train.models import Classifier
+from tdlib.train.models import Model
 
 
 @torch.inference_mode()
@@ -22,17 +23,21 @@ def outputs(model: Callable[[Tensor], Tensor], batches: Iterable[Tensor], precis
     return torch.cat(results).cpu()
 
 
-def predict(model: Classifier, batches: Batches, rows: Rows, precision: str) -> pd.DataFrame:
-    confidence, prediction = outputs(model.eval(), batches.for_scoring(rows), precision).softmax(1).max(1)
-    known = batches.dataset.table.loc[rows].reindex(columns=["image", "split", "domain", "region", "label"])
-    return known.assign(
-        region=known.region.astype(object).fillna(""),
+def predict(model: Model, batches: Batches, rows: Rows, precision: str) -> tuple[pd.DataFrame, NDArray]:
+    """A table of predictions, and every class's probability."""
+    logits = outputs(model.eval(), batches.for_scoring(rows), precision)
+    confidence, prediction = logits.softmax(1).max(1)
+    columns = ["image", "split", "domain", "region", "label", "prediction", "confidence", "group"]
+    known = batches.dataset.table.loc[rows].reindex(columns=columns)
+    table = known.assign(
+        **{name: known[name].astype(object).fillna("") for name in ("region", "group")},
         prediction=prediction.numpy(),
         confidence=confidence.double().numpy().round(4),
     )
+    return table, logits.double().softmax(1).numpy()
 
 
-def domain_probe(model: Classifier, batches: Batches, precision: str, most: int = 4000) -> float:
+def domain_probe(model: Model, batches: Batches, precision: str, most: int = 4000) -> float:
     """How well a linear model tells the training domains apart from the features: its balanced accuracy.
 
     It is fitted on half of a sample of `id_val`, or without that split of `train`, and scored on the rest.

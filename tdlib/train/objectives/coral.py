@@ -1,4 +1,4 @@
-"""Deep CORAL (Sun and Saenko): the same covariance of features in every domain."""
+"""Deep CORAL (Sun and Saenko), as WILDS runs it: features with one mean and covariance in every domain."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -11,18 +11,21 @@ from tdlib.train.batches import Batch
 from tdlib.train.objectives.erm import Erm
 
 
-def covariance_gap(domains: Sequence[Tensor]) -> Tensor:
-    """‖C − C′‖² / 4d², averaged over the pairs of domains."""
-    centred = [features - features.mean(dim=0) for features in domains]
+def moment_gap(domains: Sequence[Tensor]) -> Tensor:
+    """The mean squared gap between means plus that between covariances, averaged over pairs of domains."""
+    means = [features.mean(dim=0) for features in domains]
+    centred = [features - mean for features, mean in zip(domains, means, strict=True)]
     covariances = [features.T @ features / (len(features) - 1) for features in centred]
-    return torch.stack(
-        [(one - other).square().mean() / 4 for one, other in combinations(covariances, 2)]
-    ).mean()
+    gaps = [
+        (means[one] - means[other]).square().mean() + (covariances[one] - covariances[other]).square().mean()
+        for one, other in combinations(range(len(domains)), 2)
+    ]
+    return torch.stack(gaps).mean()
 
 
 class Coral(Erm):
     def loss(self, batch: Batch, step: int) -> Tensor:
         features = self.model.features(batch.images)
         with torch.autocast(features.device.type, enabled=False):
-            gap = covariance_gap(features.to(batch.targets.dtype).split(batch.parts))
+            gap = moment_gap(features.to(batch.targets.dtype).split(batch.parts))
         return cross_entropy(self.model.head(features), batch.targets) + self.settings.own("penalty") * gap

@@ -7,13 +7,13 @@ from torch.nn.functional import cross_entropy
 
 from tdlib.settings import Settings
 from tdlib.train.batches import Batch
-from tdlib.train.models import Classifier
+from tdlib.train.models import Model
 
 
 class Erm(nn.Module):
     """Its parameters and buffers are all the state that a resumed run needs."""
 
-    def __init__(self, model: Classifier, settings: Settings, domains: int, warmup: int) -> None:
+    def __init__(self, model: Model, settings: Settings, domains: int, warmup: int) -> None:
         super().__init__()
         self.model, self.settings, self.domains, self.warmup = model, settings, domains, warmup
         self.prepare()
@@ -30,6 +30,6 @@ class Erm(nn.Module):
     def after_step(self, step: int) -> None:
         """Called once the optimiser has moved."""
 
-    def scored_model(self, step: int) -> Classifier:
+    def scored_model(self, step: int) -> Model:
         """The model that is evaluated and saved."""
         return self.model

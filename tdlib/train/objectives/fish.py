@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import torch
 
-from tdlib.train.models import Classifier
+from tdlib.train.models import Model
 from tdlib.train.objectives.erm import Erm
 
 
@@ -25,5 +25,5 @@ class Fish(Erm):
             if outer.is_floating_point():
                 inner.copy_(outer.lerp_(inner, reach))
 
-    def scored_model(self, step: int) -> Classifier:
+    def scored_model(self, step: int) -> Model:
         return self.model if step <= self.warmup else self.outer
