@@ -58,7 +58,7 @@ def measure(workload: Workload, folder: Path, names: list[str], rounds: int) -> 
     store = stored(files, folder / "store")
     built = 1000 * (time.process_time() - start) / len(files.table)
     print(f"{workload.size} px: the store was built in {built:.2f} ms an image.", file=sys.stderr)
-    for name in (name for name in names if files.kind in METHODS[name].kinds):
+    for name in (name for name in names if METHODS[name].suits(files.kind)):
         settings = workload.settings(name, workers=0)
         sides = {
             "baseline": theirs(settings, files),

@@ -111,10 +111,10 @@ def link(folder: Path, names: Iterable[str]) -> None:
 
 
 def measure(name: str, root: Path) -> dict[str, Any]:
-    from tdlib.analyse.metrics import score
     from tdlib.augment.copy_paste import background_pools
     from tdlib.augment.lisa import Partners
     from tdlib.data import load_dataset
+    from tdlib.metrics import score
     from tdlib.settings import make_settings
     from tdlib.train import samplers
     from tdlib.train.timeline import Timeline

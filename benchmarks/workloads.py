@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from tdlib.data import Dataset, load_dataset, store
-from tdlib.data.dataset import Pixels
 from tdlib.data.images import read_rgb
 from tdlib.settings import Settings, make_settings
 
@@ -38,8 +37,9 @@ WORKLOADS = [
 class Streamed(Dataset):
     """Without a store it decodes at every read, as a dataset too large to keep in memory does."""
 
-    def _load(self, layer: str, rows: np.ndarray, workers: int) -> Pixels:
-        return (super()._load if layer in self.stored else self.decode)(layer, rows, workers)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.pixels.keeps = False
 
 
 def write_files(workload: Workload, folder: Path) -> Dataset:

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from tdlib.analyse import claims
-from tdlib.study.collect import load
-from tdlib.study.folder import StudyFolder
+from tdlib.analyse.collect import load
+from tdlib.folder import StudyFolder
 
 PUBLISHED = Path(__file__).parents[1] / "outputs" / "published"
 STUDIES = ("real-cameras", "real-hospitals", "simulated")

@@ -76,9 +76,9 @@ def report(
     images: Annotated[bool, Option(help="Show the dataset's images, or leave them out.")] = True,
 ) -> None:
     """Rebuild a study's tables, figures and report from its records."""
-    from tdlib.study.collect import collect
-    from tdlib.study.folder import StudyFolder
-    from tdlib.study.report import write_report
+    from tdlib.analyse.collect import collect
+    from tdlib.folder import StudyFolder
+    from tdlib.report.page import write_report
 
     collect(StudyFolder(folder))
     print(write_report(StudyFolder(folder), images))
@@ -87,7 +87,7 @@ def report(
 @app.command()
 def export(folder: StudyDir) -> None:
     """Write a WILDS study's predictions as leaderboard files."""
-    from tdlib.study.export import export
+    from tdlib.tools.export import export
 
     print(*export(folder), sep="\n")
 
@@ -100,7 +100,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Download a real sample from its public source."""
-    from tdlib.data.fetch import fetch
+    from tdlib.tools.fetch import fetch
 
     print(fetch(name, data))
 
@@ -124,7 +124,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Show which epoch each selection rule picks, and what that costs on test."""
-    from tdlib.analyse.audit import audit
+    from tdlib.tools.audit import audit
 
     _show(audit(log_dir), as_json)
 
@@ -136,7 +136,7 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE.csv", help="Where to write the labels.")],
 ) -> None:
     """Label new images with a finished run."""
-    from tdlib.train.predict import predict_files
+    from tdlib.tools.predict import predict_files
 
     if predict_files(run_dir, images, out):
         raise typer.Exit(1)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from tdlib.kinds import KINDS, Need
+
 
 class Uniform(NamedTuple):
     low: float
@@ -25,8 +27,6 @@ class Method:
     family: Literal[
         "baseline", "standard", "targeted", "ablation", "invariance", "domain", "control", "beyond"
     ]
-    kinds: tuple[str, ...] = ("cameras", "pathology", "land")
-    """The kinds of dataset that it suits."""
     augmentation: str | None = None
     """A class in `tdlib.augment`, as `module:Class`. It is given the settings that it names."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -41,7 +41,12 @@ class Method:
     """Its own settings, with their defaults. A default may be a mapping from the kind of dataset."""
     search: Mapping[str, Space] = field(default_factory=dict)
     """What `tdlib tune` draws, for each kind of dataset: Tables 2 and 3 of Gao et al."""
-    needs: tuple[Literal["domains", "foregrounds", "backgrounds"], ...] = ()
+    tuned_by: Mapping[str, str] = field(default_factory=dict)
+    """For a kind of dataset, what that search minimises, where the paper does not go by validation."""
+    needs: tuple[Need, ...] = ()
+    """What a dataset must have."""
+    layers: tuple[str, ...] = ("images",)
+    """The pixels that it reads, and so what a study stores."""
     control: str | None = None
     """The method that has all of this one but its idea: the same flip, say, or the same sampler."""
     adapts: bool = False
@@ -54,12 +59,8 @@ class Method:
         """Whether it shows an image in another way each time."""
         return bool(self.augmentation) and not self.at_evaluation
 
-    @property
-    def layers(self) -> tuple[str, ...]:
-        """What it reads from a dataset, and so what a study stores."""
-        if self.augmentation == "crop:Crop":
-            return "images", "crops"
-        return ("images", "foregrounds") if "foregrounds" in self.needs else ("images",)
+    def suits(self, kind: str) -> bool:
+        return KINDS[kind].offers.issuperset(self.needs)
 
     def defaults(self, kind: str) -> dict[str, Any]:
         return {
@@ -106,44 +107,44 @@ METHODS = {
         "Copy-Paste (Same Y)",
         "20_copy_paste_same_y",
         "targeted",
-        ("cameras",),
         augmentation="copy_paste:CopyPaste",
         arguments={"same_y": True},
         parameters=_P,
         search={"cameras": _RATE_AND_P},
         needs=("foregrounds", "backgrounds"),
+        layers=("images", "foregrounds"),
         control="flip",
     ),
     "copy_paste_all": Method(
         "Copy-Paste (All Backgrounds)",
         "21_copy_paste_all",
         "ablation",
-        ("cameras",),
         augmentation="copy_paste:CopyPaste",
         arguments={"same_y": False},
         parameters=_P,
         search={"cameras": _RATE_AND_P},
         needs=("foregrounds", "backgrounds"),
+        layers=("images", "foregrounds"),
         control="flip",
     ),
     "foreground_only": Method(
         "Foreground Only",
         "22_foreground_only",
         "ablation",
-        ("cameras",),
         augmentation="foreground_only:ForegroundOnly",
         at_evaluation=True,
         search={"cameras": _RATE},
         needs=("foregrounds",),
+        layers=("images", "foregrounds"),
     ),
     "stain_jitter": Method(
         "Stain jitter",
         "30_stain_jitter",
         "targeted",
-        ("pathology",),
         augmentation="stain_jitter:StainJitter",
         parameters={**_P, "sigma": 0.1},
         search={"pathology": {"sigma": [0.05, 0.1]}},
+        needs=("stain",),
         control="colour_jitter",
     ),
     "colour_jitter": Method(
@@ -205,6 +206,7 @@ METHODS = {
         sampler="by_domain",
         parameters=_ADVERSARY,
         search=_ADVERSARY_SEARCH,
+        tuned_by={"pathology": "domain_probe"},
         needs=("domains",),
         control="erm_by_domain",
         adapts=True,
@@ -217,6 +219,7 @@ METHODS = {
         sampler="by_domain",
         parameters=_ADVERSARY,
         search=_ADVERSARY_SEARCH,
+        tuned_by={"pathology": "domain_probe"},
         needs=("domains",),
         control="erm_by_domain",
         adapts=True,
@@ -289,11 +292,11 @@ METHODS = {
         "Crop",
         "81_crop",
         "beyond",
-        ("cameras",),
         augmentation="crop:Crop",
         at_evaluation=True,
         search={"cameras": _RATE},
         needs=("foregrounds",),
+        layers=("images", "crops"),
     ),
 }
 

@@ -11,9 +11,6 @@ import numpy as np
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from tdlib.analyse.metrics import TITLES
-from tdlib.analyse.style import BLUE, GREY, ORANGE, figure, sheet
-from tdlib.analyse.tables import Table
 from tdlib.data import store
 from tdlib.data.dataset import Pixels
 from tdlib.data.pictures import grid
@@ -21,9 +18,12 @@ from tdlib.data.sources import load_dataset
 from tdlib.data.splits import resplit
 from tdlib.errors import InputError, known
 from tdlib.methods import METHODS
+from tdlib.metrics import TITLES
 from tdlib.needs import check_needs
 from tdlib.record import Run
+from tdlib.report.style import BLUE, GREY, ORANGE, figure, sheet
 from tdlib.settings import Settings, make_settings
+from tdlib.table import Table
 from tdlib.train import train
 from tdlib.train.batches import make_augmentation
 

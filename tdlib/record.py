@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from tdlib.analyse.selection import select, usual_rule
 from tdlib.errors import InputError
 from tdlib.files import read_json, read_table
+from tdlib.selection import select, usual_rule
 
 FORMAT = 2
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from tdlib.analyse.selection import RULES
 from tdlib.backbones import IMAGENET, input_scale
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError, known
 from tdlib.methods import METHODS, OWN_SETTINGS
+from tdlib.selection import RULES
 
 
 def _not_a_switch(value: Any) -> Any:
@@ -186,8 +186,8 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
     if "epochs" in values:
         values.pop("steps", None)
     method, kind = METHODS[values["method"]], SOURCES[values["dataset"]].kind
-    if kind not in method.kinds:
-        suited = [name for name, source in SOURCES.items() if source.kind in method.kinds]
+    if not method.suits(kind):
+        suited = [name for name, source in SOURCES.items() if method.suits(source.kind)]
         raise InputError(
             f"{values['method']} does not suit {values['dataset']}. It suits {', '.join(suited)}."
         )

@@ -10,9 +10,9 @@ from tdlib.data import load_dataset
 from tdlib.data.splits import resplit
 from tdlib.errors import InputError
 from tdlib.files import write_json, write_table
+from tdlib.folder import Entry, StudyFolder
 from tdlib.settings import make_settings
-from tdlib.study.export import export
-from tdlib.study.folder import Entry, StudyFolder
+from tdlib.tools.export import export
 from tdlib.train import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:wilds")

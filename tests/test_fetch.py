@@ -7,10 +7,10 @@ from threading import Thread
 
 import pytest
 
-from tdlib.data import fetch as fetching
 from tdlib.data import load_dataset
-from tdlib.data.fetch import fetch
 from tdlib.errors import InputError, MissingData
+from tdlib.tools import fetch as fetching
+from tdlib.tools.fetch import fetch
 
 IMAGES = {f"deer/{number}.jpg": bytes([number]) * 2000 for number in range(4)}
 

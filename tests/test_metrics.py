@@ -8,7 +8,7 @@ import wilds_layouts as layouts
 from sklearn.metrics import accuracy_score, f1_score
 
 from tdlib.analyse import accuracy, macro_f1, worst_region_accuracy
-from tdlib.analyse.metrics import resampled, score
+from tdlib.metrics import resampled, score
 
 
 def predictions(seed, count=300):

@@ -8,10 +8,10 @@ import pytest
 from claims_table import PUBLISHED, STUDIES
 
 from tdlib.analyse.claims import CLAIMS
+from tdlib.analyse.collect import load
 from tdlib.analyse.scores import Row
-from tdlib.analyse.tables import score_table
-from tdlib.study.collect import load
-from tdlib.study.folder import StudyFolder
+from tdlib.folder import StudyFolder
+from tdlib.report.tables import score_table
 from tdlib.study.params import read_study
 from tdlib.study.plan import Planner
 

@@ -15,10 +15,10 @@ import pytest
 import wilds_layouts as layouts
 from PIL import Image
 
-from tdlib.analyse.metrics import score
 from tdlib.data import load_dataset
 from tdlib.data.wilds import fmow, unpack, verify
 from tdlib.errors import InputError, MissingData
+from tdlib.metrics import score
 from tdlib.needs import check_needs
 from tdlib.settings import make_settings
 

@@ -1,5 +1,5 @@
-"""Metrics, checkpoint selection, intervals, claims and figures. It reads records and never trains."""
+"""Intervals, claims and advice. It reads records and returns numbers: it neither trains nor draws."""
 
-from tdlib.analyse.metrics import accuracy, macro_f1, worst_region_accuracy
+from tdlib.metrics import accuracy, macro_f1, worst_region_accuracy
 
 __all__ = ["accuracy", "macro_f1", "worst_region_accuracy"]

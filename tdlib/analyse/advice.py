@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlib.analyse.intervals import LEAST_DOMAINS, Interval
-from tdlib.analyse.metrics import TITLES, score
 from tdlib.analyse.scores import Row, Scores
 from tdlib.methods import METHODS
-
-_PLACES = {"cameras": "cameras", "pathology": "hospitals", "land": "years"}
+from tdlib.metrics import TITLES, score
 
 
 class Advice(NamedTuple):
@@ -21,7 +19,7 @@ class Advice(NamedTuple):
 
 
 def advise(scores: Scores) -> Advice:
-    erm, places = scores.main("erm"), _PLACES[scores.kind]
+    erm, places = scores.main("erm"), scores.traits.places
     if len(scores.rows) == 1:
         chosen, why = scores.rows[0], "It is the only method that was run."
     elif "val" in scores.splits:
@@ -89,7 +87,7 @@ def _gain(scores: Scores, row: Row, erm: Row) -> str:
     change = "gain" if gain.estimate >= 0 else "loss"
     ours, plain = (100 * scores.by_seed(each).mean() for each in (row, erm))
     return (
-        f"On {_PLACES[scores.kind]} that training never saw, {row.title} has {ours:.1f}% "
+        f"On {scores.traits.places} that training never saw, {row.title} has {ours:.1f}% "
         f"{TITLES[scores.metric]} and plain training {plain:.1f}%: a {change} of "
         f"{100 * abs(gain.estimate):.1f} points. {_certainty(gain)}"
     )

@@ -14,7 +14,6 @@ from tdlib.methods import METHODS
 
 COLUMNS = ["claim", "dataset", "evidence", "estimate", "low", "high", "verdict", "note"]
 SAME_Y = "copy_paste_same_y"
-_ADVERSARY = {"cameras": "cdan", "pathology": "dann"}
 Finding = tuple[Interval, str]
 """An estimate, and a note on what was compared."""
 
@@ -56,7 +55,7 @@ def _best(scores: Scores, rows: list[Row]) -> Row:
 
 
 def _beats_baselines(method: str, scores: Scores) -> Finding:
-    ours, *baselines = _need(scores, method, *robustness.ON_THE_LINE, "lisa", _ADVERSARY[scores.kind])
+    ours, *baselines = _need(scores, method, *robustness.ON_THE_LINE, "lisa", scores.traits.adversary)
     best = _best(scores, baselines)
     return scores.difference(ours, best), f"The best baseline on validation is {best.title}."
 
@@ -81,8 +80,7 @@ def _above_the_line(scores: Scores) -> Finding:
 
 def _invariance(scores: Scores) -> Finding:
     """Both intervals must lie above 0, so the one that decides is reported."""
-    targeted = SAME_Y if scores.kind == "cameras" else "stain_jitter"
-    ours, *rivals = _need(scores, targeted, _ADVERSARY[scores.kind], "lisa")
+    ours, *rivals = _need(scores, scores.traits.targeted, scores.traits.adversary, "lisa")
     rival, splits = _best(scores, rivals), (_id_split(scores), "test")
     both = [scores.difference(ours, rival, split) for split in splits]
     note = f"Against {rival.title}: ID {both[0].text()}, OOD {both[1].text()}."

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tdlib.analyse import intervals, metrics
+from tdlib import metrics
+from tdlib.analyse import intervals
 from tdlib.analyse.intervals import Interval
+from tdlib.kinds import KINDS, Traits
 from tdlib.methods import METHODS
 
 
@@ -47,6 +49,10 @@ class Scores:
     census: pd.DataFrame
     colours: pd.DataFrame
     resampled_by: str = "domain"
+
+    @property
+    def traits(self) -> Traits:
+        return KINDS[self.kind]
 
     @cached_property
     def rows(self) -> list[Row]:

@@ -1,57 +1,18 @@
 """What all augmentations share: the gate `p`, the optional flip, and where the randomness comes from."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from numpy.random import Generator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-Rows = NDArray[np.intp]
-_CACHE_PIXELS = 2**17
-
-
-def send(array: NDArray, device: torch.device) -> Tensor:
-    """Copy to the device without waiting for it. Floats become float32."""
-    tensor = torch.from_numpy(np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
-
-
-def to_bytes(pixels: Tensor) -> Tensor:
-    """Round floats from 0 to 255 to uint8, overwriting them. A CPU is three times as fast by way of int16."""
-    return pixels.round_().to(torch.int16 if pixels.is_cpu else torch.uint8).to(torch.uint8)
+from tdlib.data.dataset import Rows
+from tdlib.tensors import copy_of, each_piece, to_bytes
 
 
 def blend(images: Tensor, others: Tensor, weight: Tensor) -> Tensor:
     """`weight` of `images` and the rest of `others`, rounded to uint8."""
     return to_bytes(others.float().lerp_(images.float(), weight))
-
-
-def piece_size(images: Tensor) -> int:
-    """A GPU takes all images at once. A CPU takes a few at a time, so that their floats stay in its cache."""
-    return max(1, _CACHE_PIXELS // images.shape[-2:].numel() if images.is_cpu else len(images))
-
-
-def each_piece(images: Tensor, chosen: Rows, new: Callable[[Tensor, slice], Tensor]) -> None:
-    """Replace the chosen images with `new(those images, their slice of chosen)`."""
-    size = piece_size(images)
-    for start in range(0, len(chosen), size):
-        at = slice(start, start + size)
-        places = chosen[at]
-        if (np.diff(places) == 1).all():  # Neighbours need no gathering.
-            some = images[places[0] : places[-1] + 1]
-            some.copy_(new(some, at))
-        elif images.is_cpu:  # NumPy copies whole images, where torch copies byte by byte.
-            images.numpy()[places] = new(torch.from_numpy(images.numpy()[places]), at).numpy()
-        else:
-            index = send(places, images.device)
-            images[index] = new(images[index], at)
-
-
-def copy_of(images: Tensor) -> Tensor:
-    """`clone`. NumPy asks Linux for huge pages, which spares a large batch thousands of page faults."""
-    return torch.from_numpy(images.numpy().copy()) if images.is_cpu else images.clone()
 
 
 def as_batch(images: Tensor) -> Tensor:

@@ -5,7 +5,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, each_piece, send, to_bytes
+from tdlib.augment.base import Augmentation
+from tdlib.data.dataset import Rows
+from tdlib.tensors import each_piece, send, to_bytes
 
 
 def _grey(pixels: Tensor) -> Tensor:

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.random import Generator
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, blend, each_piece, send
-from tdlib.data.dataset import Dataset, Pixels
+from tdlib.augment.base import Augmentation, blend
+from tdlib.data.dataset import Dataset, Pixels, Rows
+from tdlib.tensors import each_piece, send
 
 
 def paste(images: Tensor, foregrounds: Tensor, backgrounds: Tensor) -> Tensor:

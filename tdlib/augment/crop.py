@@ -3,8 +3,9 @@
 from numpy.random import Generator
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, send
-from tdlib.data.dataset import Dataset
+from tdlib.augment.base import Augmentation
+from tdlib.data.dataset import Dataset, Rows
+from tdlib.tensors import send
 
 
 class Crop(Augmentation):

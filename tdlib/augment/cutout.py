@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, send
+from tdlib.augment.base import Augmentation
 from tdlib.data.boxes import Box
-from tdlib.data.dataset import Dataset
+from tdlib.data.dataset import Dataset, Rows
+from tdlib.tensors import send
 
 FILL = np.array([125, 123, 114], np.uint8)
 

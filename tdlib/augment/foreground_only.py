@@ -3,8 +3,9 @@
 from numpy.random import Generator
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, each_piece, send, to_bytes
-from tdlib.data.dataset import Dataset
+from tdlib.augment.base import Augmentation
+from tdlib.data.dataset import Dataset, Rows
+from tdlib.tensors import each_piece, send, to_bytes
 
 
 def black_out(images: Tensor, foregrounds: Tensor) -> Tensor:

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.random import Generator
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, send
+from tdlib.augment.base import Augmentation
 from tdlib.augment.mixing import cut_mix, mix_up
-from tdlib.data.dataset import Dataset
+from tdlib.data.dataset import Dataset, Rows
+from tdlib.tensors import send
 
 
 class Partners:

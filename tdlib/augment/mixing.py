@@ -7,7 +7,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Rows, as_batch, blend, copy_of, each_piece, send, stream
+from tdlib.augment.base import as_batch, blend, stream
+from tdlib.data.dataset import Rows
+from tdlib.tensors import copy_of, each_piece, send
 
 Mixer = Callable[[Tensor, Rows, Tensor, NDArray, Generator], NDArray]
 """Mixes a partner into each chosen image, in place, and returns the share of the image that is left."""

@@ -11,7 +11,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torchvision.transforms.v2 import functional as primitives
 
-from tdlib.augment.base import Augmentation, Rows, blend, each_piece, send
+from tdlib.augment.base import Augmentation, blend
+from tdlib.data.dataset import Rows
+from tdlib.tensors import each_piece, send
 
 
 def _each(amounts: NDArray, images: Tensor) -> Tensor:

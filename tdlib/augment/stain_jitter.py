@@ -6,7 +6,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, each_piece, send, to_bytes
+from tdlib.augment.base import Augmentation
+from tdlib.data.dataset import Rows
+from tdlib.tensors import each_piece, send, to_bytes
 
 STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 """M: the optical density of haematoxylin, eosin and DAB (rows) in red, green and blue (columns)."""

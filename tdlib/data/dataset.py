@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,16 +12,16 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from tdlib.data.boxes import Box, soft_mask
-from tdlib.errors import InputError, some
+from tdlib.data.boxes import Box
+from tdlib.data.leaks import refuse_leaks
+from tdlib.data.pixels import PixelReader, Pixels
+from tdlib.kinds import KINDS, Kind, Need
 
-Kind = Literal["cameras", "pathology", "land"]
-Pixels = NDArray[np.uint8]
+Rows = NDArray[np.intp]
 
 SCORED_SPLITS = ("id_val", "id_test", "val", "test")
 EMPTY = "empty"
 MIN_CONFIDENCE = 0.5
-_CACHE_BYTES = 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,20 +67,9 @@ class Dataset:
     """The folder in which a study keeps what its runs share."""
     stored: Mapping[str, Pixels] = field(default_factory=dict, repr=False)
     """The `images`, `foregrounds` and `crops` that are decoded already."""
-    _cache: dict[str, tuple[Pixels, NDArray[np.bool_]]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        """Refuse splits that leak. A column `picture`, if there is one, gives identical images one name."""
-        if set(self.table.split) == {"new"}:  # Images that are only to be labelled.
-            return
-        train = self.table[self.table.split.isin(["train", "background"])]
-        unseen = self.table[self.table.split.isin(["val", "test"])]
-        for split in ("train", "test"):
-            if not len(self.rows(split)):
-                raise InputError(f"{self.name} has no images in the split '{split}'.")
-        for column in self.table.columns.intersection(["domain", "group", "image", "picture"]):
-            if shared := sorted(set(train[column].dropna()) & set(unseen[column])):
-                raise InputError(f"{self.name}: {column} {some(shared)} is in both train and an OOD split.")
+        refuse_leaks(self.name, self.table)
 
     @cached_property
     def fingerprint_without_splits(self) -> str:
@@ -114,10 +102,23 @@ class Dataset:
         """The label of frames with no animal; -1, that of backgrounds, if no class is called `empty`."""
         return self.classes.index(EMPTY) if EMPTY in self.classes else -1
 
-    def rows(self, split: str) -> NDArray[np.intp]:
+    @cached_property
+    def has(self) -> frozenset[Need]:
+        """What it can give a method. Its kind says what it may have, and its training rows what it does."""
+        known = self.table.label[self.table.split.isin(["train", "background"])]
+        boxed = "boxes" in self.table and any(self.boxes(row) for row in self.rows("train"))
+        lacks: dict[Need, bool] = {
+            "domains": self.training_domains.max() < 1,
+            "boxes": not boxed,
+            "foregrounds": not boxed and not self.read_mask,
+            "backgrounds": not known.isin([self.empty_label, -1]).any(),
+        }
+        return frozenset(need for need in KINDS[self.kind].offers if not lacks.get(need))
+
+    def rows(self, split: str) -> Rows:
         return np.flatnonzero(self.table.split == split)
 
-    def examples(self, count: int) -> NDArray[np.intp]:
+    def examples(self, count: int) -> Rows:
         """Training rows to show: always the same ones, the classes by turns, and no empty frame."""
         train = self.table.loc[np.random.default_rng(0).permutation(self.rows("train"))]
         turn = train.groupby("label").cumcount() + len(train) * (train.label == self.empty_label)
@@ -130,64 +131,16 @@ class Dataset:
 
     def images(self, rows: ArrayLike, workers: int = 1) -> Pixels:
         """The rows' images, of shape (N, 3, H, W)."""
-        return self._load("images", np.asarray(rows), workers)
+        return self.pixels.read("images", np.asarray(rows), workers)
 
     def foregrounds(self, rows: ArrayLike, workers: int = 1) -> Pixels:
         """How much of each pixel is the animal, from 0 to 255, of shape (N, 1, H, W)."""
-        return self._load("foregrounds", np.asarray(rows), workers)
+        return self.pixels.read("foregrounds", np.asarray(rows), workers)
 
     def crops(self, rows: ArrayLike, workers: int = 1) -> Pixels:
         """The part of each image around its boxes, enlarged to the shape of `images`."""
-        return self._load("crops", np.asarray(rows), workers)
+        return self.pixels.read("crops", np.asarray(rows), workers)
 
-    def decode(self, layer: str, rows: NDArray[np.intp], workers: int) -> Pixels:
-        """Read `images`, `foregrounds` or `crops` from the files. Threads need no shared memory."""
-        read = {"images": self._image, "foregrounds": self._foreground, "crops": self._crop}[layer]
-        pixels = np.empty((len(rows), 1 if layer == "foregrounds" else 3, *self.size[::-1]), np.uint8)
-
-        def fill(first: int) -> None:
-            for place in range(first, len(rows), workers):
-                pixels[place] = read(rows[place])
-
-        with ThreadPoolExecutor(workers) as pool:
-            list((pool.map if workers > 1 else map)(fill, range(workers)))
-        return pixels
-
-    def _load(self, layer: str, rows: NDArray[np.intp], workers: int) -> Pixels:
-        """From the store if there is one. Without, a dataset under a gigabyte is kept as it is read."""
-        if layer in self.stored:
-            return np.asarray(self.stored[layer])[rows]
-        count, (width, height) = len(self.table), self.size
-        if count * 3 * width * height > _CACHE_BYTES:
-            return self.decode(layer, rows, workers)
-        if layer not in self._cache:
-            shape = (count, 1 if layer == "foregrounds" else 3, height, width)
-            self._cache[layer] = np.empty(shape, np.uint8), np.zeros(count, bool)
-        pixels, read = self._cache[layer]
-        if len(new := np.unique(rows[~read[rows]])):
-            pixels[new], read[new] = self.decode(layer, new, workers), True
-        return pixels[rows]
-
-    def _image(self, row: int) -> Pixels:
-        image = self.read_image(self.table.at[row, "image"])
-        return np.asarray(image.resize(self.size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
-
-    def _crop(self, row: int) -> Pixels:
-        """The smallest window of the frame's shape that holds all the boxes, or else the mask."""
-        image, low, high = self.read_image(name := self.table.at[row, "image"]), np.zeros(2), np.ones(2)
-        if len(boxes := np.array(self.boxes(row))):
-            low, high = boxes[:, :2].min(axis=0), (boxes[:, :2] + boxes[:, 2:]).max(axis=0)
-        elif self.read_mask and (mask := self.read_mask(name)) and mask.getbbox():
-            low, high = np.reshape(np.array(mask.getbbox()), (2, 2)) / mask.size
-        side = (high - low).max().clip(1 / min(image.size), 1)
-        corner = ((low + high - side) / 2).clip(0, 1 - side)
-        window = (np.concatenate([corner, corner + side]).clip(0, 1) * (image.size * 2)).tolist()
-        return np.asarray(image.resize(self.size, Image.Resampling.BILINEAR, window)).transpose(2, 0, 1)
-
-    def _foreground(self, row: int) -> Pixels:
-        """The mask; with none or a blank one, the boxes; else nothing."""
-        mask = self.read_mask(self.table.at[row, "image"]) if self.read_mask else None
-        if mask is not None and mask.getbbox():
-            solid = Image.fromarray((np.asarray(mask) != 0).view(np.uint8) * np.uint8(255))
-            return np.asarray(solid.resize(self.size, Image.Resampling.BILINEAR))[None]
-        return soft_mask(self.boxes(row), self.size)[None]
+    @cached_property
+    def pixels(self) -> PixelReader:
+        return PixelReader(self)

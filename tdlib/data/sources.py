@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import pooch
 
-from tdlib.data.dataset import Dataset, Kind
+from tdlib.data.dataset import Dataset
 from tdlib.errors import MissingData, known
+from tdlib.kinds import Kind
 
 
 class Source(NamedTuple):
@@ -19,17 +20,29 @@ class Source(NamedTuple):
     files: str | None = None
     """What the reader gets: nothing, a sample's folder by name, the `data` folder or one's `own` path."""
     arguments: tuple[str, ...] = ()
+    boxes_from: str = "Give a `boxes` or `mask` column, or MegaDetector's JSON beside the images' listing"
+    """What to do if a method needs the animals' boxes, and there are none."""
 
 
 SOURCES = {
-    "sim-cameras": Source("cameras", "sim_cameras:read"),
-    "sim-hospitals": Source("pathology", "sim_hospitals:read"),
-    "sim-land": Source("land", "sim_land:read"),
-    "cct-night": Source("cameras", "cct_night:read", "cct-night"),
-    "radboud-to-utrecht": Source("pathology", "camelyon16:read", "camelyon16-tiles", ("radboud", "utrecht")),
-    "utrecht-to-radboud": Source("pathology", "camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")),
-    "brca-m2c": Source("pathology", "brca_m2c:read", "brca-m2c"),
-    "iwildcam": Source("cameras", "wilds.iwildcam:read", "data"),
+    "sim-cameras": Source("cameras", "sim.cameras:read"),
+    "sim-hospitals": Source("pathology", "sim.hospitals:read"),
+    "sim-land": Source("land", "sim.land:read"),
+    "cct-night": Source("cameras", "samples.cct_night:read", "cct-night"),
+    "radboud-to-utrecht": Source(
+        "pathology", "samples.camelyon16:read", "camelyon16-tiles", ("radboud", "utrecht")
+    ),
+    "utrecht-to-radboud": Source(
+        "pathology", "samples.camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")
+    ),
+    "brca-m2c": Source("pathology", "samples.brca_m2c:read", "brca-m2c"),
+    "iwildcam": Source(
+        "cameras",
+        "wilds.iwildcam:read",
+        "data",
+        boxes_from="Unpack the authors' archive, CodaLab bundle 0x9c36b6027a32425b89d6dbfe2dc7999d, so that "
+        "instance_masks/ or megadetector_results.json lies beside iwildcam_v2.0/",
+    ),
     "camelyon17": Source("pathology", "wilds.camelyon17:read", "data"),
     "fmow": Source("land", "wilds.fmow:read", "data"),
     "camera-traps": Source("cameras", "own.reader:read", "own", ("camera-traps",)),

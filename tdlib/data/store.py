@@ -10,12 +10,12 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from tdlib.data.dataset import Dataset
+from tdlib.data.pixels import CHANNELS
 from tdlib.errors import InputError
 from tdlib.files import replacing
 
 SPARE_BYTES = 2**30
 _CHUNK_BYTES = 2**25
-_CHANNELS = {"images": 3, "foregrounds": 1, "crops": 3}
 
 
 class NoRoom(InputError):
@@ -24,7 +24,7 @@ class NoRoom(InputError):
 
 def attach(dataset: Dataset, folder: Path) -> Dataset:
     """The dataset, reading from its store if `folder` holds one, and else from its files as before."""
-    paths = {layer: _path(dataset, folder, layer) for layer in _CHANNELS}
+    paths = {layer: _path(dataset, folder, layer) for layer in CHANNELS}
     stored = {layer: np.load(path, mmap_mode="r") for layer, path in paths.items() if path.exists()}
     return replace(dataset, store=folder, stored=stored)
 
@@ -32,7 +32,7 @@ def attach(dataset: Dataset, folder: Path) -> Dataset:
 def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bool = True) -> None:
     """Store the `images`, `foregrounds` or `crops`. A second builder waits, and then has no work."""
     path, count = _path(dataset, folder, layer), len(dataset.table)
-    shape = (count, _CHANNELS[layer], *dataset.size[::-1])
+    shape = (count, CHANNELS[layer], *dataset.size[::-1])
     needed = int(np.prod(shape))
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".store.lock"):
@@ -52,7 +52,7 @@ def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bo
             np.lib.format.write_array_header_1_0(file, header)
             for start in range(0, count, chunk):
                 rows = np.arange(start, min(start + chunk, count))
-                file.write(dataset.decode(layer, rows, workers).data)
+                file.write(dataset.pixels.decode(layer, rows, workers).data)
                 bar.update(len(rows))
 
 

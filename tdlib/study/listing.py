@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from tdlib.analyse.tables import Table
 from tdlib.errors import MissingData
 from tdlib.study.params import Arm, Study
 from tdlib.study.plan import Planner
 from tdlib.study.tuning import Search, space_of, trials_of
+from tdlib.table import Table
 
 _COLUMNS = ["dataset", "method", "variant", "seed", "fold", "status"]
 

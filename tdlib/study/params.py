@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 import tdlib
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError, known, some
+from tdlib.folder import DEFAULT_VARIANT
 from tdlib.methods import METHODS, OWN_SETTINGS, PowerOfTen, Space, Uniform
 from tdlib.settings import Settings, make_settings
 
-DEFAULT_VARIANT = "default"
 _PER_RUN = {"seed": "--seeds", "method": "--methods", "dataset": "`datasets`", "fold": "folds"}
 _SETTINGS = [name for name in Settings.model_fields if name not in _PER_RUN]
 _RANGES = {"uniform": Uniform, "power_of_ten": PowerOfTen}
@@ -140,7 +140,7 @@ def _layers(top: dict[str, Any]) -> Iterator[tuple[str, str, str, list[dict[str,
         about_dataset = _keys(given, ["methods", "seeds"], dataset)
         own = _methods(about_dataset)
         for method in shared | own:
-            if SOURCES[dataset].kind not in METHODS[method].kinds and method not in own:
+            if not METHODS[method].suits(SOURCES[dataset].kind) and method not in own:
                 continue
             used |= {dataset, method}
             layers = [top, about_dataset, shared.get(method, {}), own.get(method, {})]

@@ -5,15 +5,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tdlib.analyse.selection import usual_rule
 from tdlib.data.dataset import Dataset
 from tdlib.data.sources import load_dataset
 from tdlib.data.splits import resplit
+from tdlib.folder import Entry
 from tdlib.methods import METHODS
-from tdlib.needs import check_needs, has_domains
+from tdlib.needs import check_needs
 from tdlib.record import Run
+from tdlib.selection import usual_rule
 from tdlib.settings import Settings
-from tdlib.study.folder import Entry
 from tdlib.study.params import Arm
 
 
@@ -57,7 +57,7 @@ class Planner:
         """The folds to run: none, if the method needs several training domains and a fold has one."""
         folds = range(self.dataset(arm.settings()).folds)
         suits = "domains" not in METHODS[arm.method].needs or all(
-            has_domains(self.dataset(arm.settings(fold=fold))) for fold in folds
+            "domains" in self.dataset(arm.settings(fold=fold)).has for fold in folds
         )
         return folds if suits else range(0)
 

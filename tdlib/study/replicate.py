@@ -8,20 +8,20 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from tdlib.analyse.advice import advise
-from tdlib.analyse.tables import Table
+from tdlib.analyse.collect import collect, load
 from tdlib.data import store
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError, known
 from tdlib.files import replacing, write_table
+from tdlib.folder import Entry, StudyFolder
 from tdlib.record import Run
+from tdlib.report.page import write_report
 from tdlib.study import survey
-from tdlib.study.collect import collect, load
 from tdlib.study.execution import build_stores, check_machine, execute, say
-from tdlib.study.folder import Entry, StudyFolder
 from tdlib.study.params import Study
 from tdlib.study.plan import Planner, Task
-from tdlib.study.report import write_report
 from tdlib.study.tuning import Search
+from tdlib.table import Table
 
 
 def _copy_run(source: Run, target: Run) -> None:

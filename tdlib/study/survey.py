@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from tdlib.analyse.colours import brightness_table
-from tdlib.analyse.style import sheet, short
 from tdlib.data.dataset import Dataset
 from tdlib.files import replacing, write_table
-from tdlib.study.folder import StudyFolder
+from tdlib.folder import StudyFolder
+from tdlib.report.style import sheet, short
 
 
 def record_datasets(folder: StudyFolder, folds: Sequence[tuple[int, Dataset]]) -> None:
@@ -29,7 +29,7 @@ def record_datasets(folder: StudyFolder, folds: Sequence[tuple[int, Dataset]]) -
     write_table(folder.record_path("census"), census.rename("n").reset_index())
 
     firsts = [dataset for fold, dataset in folds if fold == 0]
-    if stained := [dataset for dataset in firsts if dataset.kind == "pathology"]:
+    if stained := [dataset for dataset in firsts if "stain" in dataset.has]:
         write_table(folder.record_path("colours"), pd.concat(map(brightness_table, stained)))
     for dataset in firsts:
         _save(domain_sheet(dataset), folder, f"{dataset.name}-domains")

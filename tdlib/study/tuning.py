@@ -60,8 +60,8 @@ class Search:
     @property
     def criterion(self) -> str:
         """What the winner is chosen by. The probe is the lower the better."""
-        if self.arm.method in ("dann", "cdan") and self.dataset.kind == "pathology" and not self.arm.search:
-            return "domain_probe"
+        if not self.arm.search and (own := METHODS[self.arm.method].tuned_by.get(self.dataset.kind)):
+            return own
         for split in ("val", "id_val"):
             if split in self.dataset.scored_splits:
                 return f"{split}:{self.dataset.metric}"

@@ -18,7 +18,6 @@ from tdlib.settings import Settings
 from tdlib.train import devices, samplers
 from tdlib.train.batches import Batch, Batches
 from tdlib.train.models import Classifier, Model, ProbeHead
-from tdlib.train.objectives.adversarial import Dann
 from tdlib.train.objectives.erm import Erm
 from tdlib.train.probe import FeatureBatches
 from tdlib.train.recorder import STATE, Recorder
@@ -118,7 +117,7 @@ def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
         recorder.evaluate(stop, objective.scored_model(stop), total.item() / len(steps), parts)
         done = stop
 
-    if isinstance(objective, Dann):
+    if "domain_probe" in METHODS[settings.method].tuned_by.values():
         recorder.finish(domain_probe=domain_probe(objective.model, trainer.batches, trainer.precision))
     else:
         recorder.finish()

@@ -3,20 +3,19 @@
 from itertools import pairwise
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from tdlib.augment.base import piece_size
 from tdlib.backbones import IMAGENET, Scale, input_scale
 from tdlib.errors import InputError, known
+from tdlib.tensors import scaled
 
 ADAPTER_WIDTH = 256
 
 
 class Normalise(nn.Module):
-    """From uint8 to the model's scale, with the channels last in memory, where convolutions are fastest."""
+    """From uint8 to the model's scale."""
 
     scale: Tensor
     shift: Tensor
@@ -28,19 +27,7 @@ class Normalise(nn.Module):
         self.register_buffer("shift", -mean / deviation, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        if not images.is_cpu:
-            return (
-                images.to(torch.float32, memory_format=torch.channels_last).mul_(self.scale).add_(self.shift)
-            )
-        # The same values, several times sooner: NumPy's memory has huge pages, and long rows vectorise.
-        count, _, height, width = images.shape
-        result, size = torch.from_numpy(np.empty((count, height, width, 3), np.float32)), piece_size(images)
-        scale, shift = self.scale.flatten().repeat(width), self.shift.flatten().repeat(width)
-        for some, pixels in zip(images.split(size), result.split(size), strict=True):
-            for channel in range(3):
-                pixels[..., channel] = some[:, channel]
-            pixels.flatten(2).mul_(scale).add_(shift)
-        return result.permute(0, 3, 1, 2)
+        return scaled(images, self.scale, self.shift)
 
 
 class Backbone(nn.Module):

@@ -9,10 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation, Rows, send
-from tdlib.data.dataset import Dataset
+from tdlib.augment.base import Augmentation
+from tdlib.data.dataset import Dataset, Rows
 from tdlib.methods import METHODS
 from tdlib.settings import Settings
+from tdlib.tensors import send
 from tdlib.train.batches import Batches, make_augmentation
 from tdlib.train.feature_cache import FeatureCache
 

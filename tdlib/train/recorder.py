@@ -10,12 +10,12 @@ import torch
 from safetensors.torch import save_file
 
 from tdlib import __version__
-from tdlib.analyse.metrics import auroc, score
-from tdlib.analyse.selection import select
 from tdlib.backbones import input_scale
 from tdlib.data.pictures import save_grid
 from tdlib.files import replacing, write_json, write_table
+from tdlib.metrics import auroc, score
 from tdlib.record import FORMAT, Run
+from tdlib.selection import select
 from tdlib.train import devices, scoring
 from tdlib.train.batches import Batches
 from tdlib.train.models import Model

@@ -6,8 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from tdlib.augment.base import Rows
-from tdlib.data.dataset import Dataset
+from tdlib.data.dataset import Dataset, Rows
 from tdlib.settings import Settings
 from tdlib.train.timeline import Timeline
 

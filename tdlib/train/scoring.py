@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Rows
+from tdlib.data.dataset import Rows
 from tdlib.train.batches import Batches
 from tdlib.train.devices import autocast
 from tdlib.train.models import Model

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from toy_data import BOX, images_of, noise, rng, toy
 
-from tdlib.augment import Cutout, Flip, RandAugment, StainJitter, base
+from tdlib import tensors
+from tdlib.augment import Cutout, Flip, RandAugment, StainJitter
 from tdlib.methods import METHODS
 from tdlib.settings import make_settings
 from tdlib.train.batches import make_augmentation
@@ -27,7 +28,7 @@ def cameras(size=(24, 16)):
 
 
 def build(name, dataset, **own):
-    source = "sim-cameras" if "cameras" in METHODS[name].kinds else "sim-hospitals"
+    source = "sim-cameras" if METHODS[name].suits("cameras") else "sim-hospitals"
     return make_augmentation(make_settings({"dataset": source, "method": name, **own}), dataset)
 
 
@@ -67,7 +68,7 @@ def test_p_0_changes_nothing_and_p_1_does(name):
 def test_a_batch_in_pieces_equals_the_batch_whole(name, monkeypatch):
     rows = [*range(6)] * 8
     whole, _ = augment(name, cameras(), images_of(cameras(), rows), rows)
-    monkeypatch.setattr(base, "_CACHE_PIXELS", 1000)
+    monkeypatch.setattr(tensors, "_CACHE_PIXELS", 1000)
     assert augment(name, cameras(), images_of(cameras(), rows), rows)[0].equal(whole)
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy.ndimage import label as components
 
-from tdlib.data import load_dataset, sim_hospitals
+from tdlib.data import load_dataset
+from tdlib.data.sim import hospitals as sim_hospitals
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +30,9 @@ def land():
 def test_an_image_depends_on_its_row_alone(name, request):
     dataset, rows = request.getfixturevalue(name), np.array([0, 1, 900, 2000])
     again = replace(load_dataset(dataset.name), size=dataset.size)
-    images = dataset.decode("images", rows, 1)
+    images = dataset.pixels.decode("images", rows, 1)
     assert again.fingerprint == dataset.fingerprint and dataset.evidence == "simulated"
-    assert np.array_equal(again.decode("images", rows[::-1], 2)[::-1], images)
+    assert np.array_equal(again.pixels.decode("images", rows[::-1], 2)[::-1], images)
     assert len({image.tobytes() for image in images}) == 4
     assert dataset.scored_splits == ["id_val", "id_test", "val", "test"]
 

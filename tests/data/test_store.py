@@ -35,7 +35,7 @@ def test_the_store_has_the_pixels_of_streaming_and_reads_no_file(sample, layer, 
     stored = store.attach(replace(sample, read_image=None, read_mask=None), tmp_path)
     assert isinstance(stored.stored[layer], np.memmap)
     cached = getattr(sample, layer)(ROWS)
-    monkeypatch.setattr("tdlib.data.dataset._CACHE_BYTES", 0)
+    monkeypatch.setattr("tdlib.data.pixels._CACHE_BYTES", 0)
     streamed = getattr(sample, layer)(ROWS, workers=2)
     assert streamed.any() and np.array_equal(cached, streamed)
     assert np.array_equal(getattr(stored, layer)(ROWS), streamed)

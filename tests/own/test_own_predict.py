@@ -12,8 +12,8 @@ from PIL import Image
 from tdlib.data import load_dataset
 from tdlib.errors import InputError
 from tdlib.settings import make_settings
+from tdlib.tools.predict import predict_files
 from tdlib.train import train
-from tdlib.train.predict import predict_files
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
-from tdlib.analyse.tables import Table
 from tdlib.cli import app
 from tdlib.files import read_table, write_table
+from tdlib.table import Table
 
 LABELS = ["<script>window.ran=1</script>", "=SUM(A1)", "$x_1$ $\\bad$", 'a"b', "NA", "007", "empty"]
 DOMAINS = ["../x", "<b>bold</b>", "@home", "1", "2", "3"]

@@ -12,7 +12,7 @@ from tdlib.train.loop import Trainer
 
 SIMULATORS = ["sim-cameras", "sim-hospitals", "sim-land"]
 SUITED = [
-    (method, name) for method in METHODS for name in SIMULATORS if SOURCES[name].kind in METHODS[method].kinds
+    (method, name) for method in METHODS for name in SIMULATORS if METHODS[method].suits(SOURCES[name].kind)
 ]
 EACH_ONCE = list(dict(reversed(SUITED)).items())[::-1]
 

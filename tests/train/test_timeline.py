@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from small_runs import losses, settings_for, small, trainer_for
 
-from tdlib.analyse.selection import RULES, select
+from tdlib.selection import RULES, select
 from tdlib.train.timeline import Timeline
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from tdlib.analyse.metrics import TITLES
+from tdlib.metrics import TITLES
 
 AT_EPOCHS = "@epoch"
 RULES = ["last"] + [

@@ -9,6 +9,7 @@ from tdlib.files import read_json, write_json
 from tdlib.record import Run
 
 FORMAT = 2
+DEFAULT_VARIANT = "default"
 
 
 class Entry(NamedTuple):

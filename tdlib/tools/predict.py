@@ -14,7 +14,6 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from tdlib.augment.base import send
 from tdlib.backbones import IMAGENET, Scale
 from tdlib.data.boxes import Box
 from tdlib.data.dataset import Dataset, Pixels
@@ -28,6 +27,7 @@ from tdlib.files import as_text, replacing
 from tdlib.methods import METHODS
 from tdlib.record import Run
 from tdlib.settings import Settings
+from tdlib.tensors import send
 from tdlib.train import devices
 from tdlib.train.batches import make_augmentation
 from tdlib.train.models import Classifier, Normalise, ProbeHead, frozen_backbone

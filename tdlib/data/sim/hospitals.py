@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from tdlib.data.dataset import Dataset
-from tdlib.data.drawing import CANVAS, smooth_noise, stream
+from tdlib.data.sim.drawing import CANVAS, smooth_noise, stream
 
 VERSION = "1"
 """Part of every run's identity. Raise it with any change to the pictures."""

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
-from tdlib.data import wildlife
 from tdlib.data.dataset import EMPTY, Dataset
-from tdlib.data.drawing import stream
+from tdlib.data.sim import wildlife
+from tdlib.data.sim.drawing import stream
 
 VERSION = "1"
 """Part of every run's identity. Raise it with any change to the pictures."""

@@ -11,7 +11,7 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFilter
 
 from tdlib.data.dataset import Dataset
-from tdlib.data.drawing import CANVAS, smooth_noise, stream
+from tdlib.data.sim.drawing import CANVAS, smooth_noise, stream
 
 VERSION = "1"
 """Part of every run's identity. Raise it with any change to the pictures."""

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from tdlib.errors import InputError, some
+from tdlib.table import Table
 
 _MAIN_METRICS = ("acc_worst_region", "F1-macro_all", "acc_avg")
 """FMoW's, iWildCam's and Camelyon17's. The first that a log has is its main metric."""
@@ -47,9 +48,13 @@ class Audit:
     def text(self) -> str:
         table = self.rules.assign(split=(self.rules.split + " " + self.rules.metric).str.strip())
         table = table.drop(columns="metric").rename(columns={"split": "selected by"})
+        scores = (
+            table.select_dtypes(float).map("{:.4f}".format, na_action="ignore").astype(object).fillna("-")
+        )
+        cells = table.assign(**scores).astype(str).values.tolist()
         lines = [
             f"One run, validated at {self.epochs} epochs. The main metric is {self.main_metric}.\n",
-            table.to_string(index=False, na_rep="-", float_format="{:.4f}".format),
+            Table("", "", list(table), cells).text(),
             "\nscore: the rule's own metric at that epoch. test: the main metric on OOD test there.",
             "cost: how far that falls short of the best epoch on test, which no rule can know.",
             "r: Pearson's r of the rule's metric against the same on OOD test, over `pairs` epochs.",

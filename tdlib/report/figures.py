@@ -6,10 +6,10 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from tdlib.analyse import colours, robustness
-from tdlib.analyse.metrics import TITLES
 from tdlib.analyse.scores import Row, Scores
-from tdlib.analyse.style import BLUE, COLOURS, FAMILIES, GREY, ORANGE, figure, short
 from tdlib.methods import METHODS
+from tdlib.metrics import TITLES
+from tdlib.report.style import BLUE, COLOURS, FAMILIES, GREY, ORANGE, figure, short
 
 MOST_CLASSES = 30
 MOST_HOSPITALS = 6

@@ -9,9 +9,8 @@ from pathlib import Path
 from tdlib.data.wilds import mirror
 from tdlib.errors import InputError, some
 from tdlib.files import write_text
+from tdlib.folder import DEFAULT_VARIANT, Entry, StudyFolder
 from tdlib.record import Run
-from tdlib.study.folder import Entry, StudyFolder
-from tdlib.study.params import DEFAULT_VARIANT
 
 
 def export(folder: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from tdlib.analyse.scores import Scores
 from tdlib.files import read_table, write_table
-from tdlib.study.folder import StudyFolder
+from tdlib.folder import StudyFolder
 
 _RUN = ["dataset", "method", "variant", "seed"]
 _RESULTS = [*_RUN, "selected_by", "primary", "step", "split", "metric", "value", "fold", "evidence"]

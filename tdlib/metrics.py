@@ -1,7 +1,7 @@
 """The metrics, as WILDS defines them.
 
-All but AUROC are computed from counts of (domain, region, label, prediction), so that a bootstrap over domains is a
-product of matrices.
+All but AUROC are computed from counts of (domain, region, label, prediction), so that a bootstrap over
+domains is a product of matrices.
 """
 
 import numpy as np

@@ -1,67 +1,18 @@
 """The report's tables, the papers' among them, as text that Markdown, LaTeX and HTML can each show."""
 
-import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import pandas as pd
 
-from tdlib.analyse import quoted, robustness
-from tdlib.analyse.metrics import TITLES
+from tdlib.analyse import robustness
 from tdlib.analyse.scores import Row, Scores
-from tdlib.analyse.selection import AT_EPOCHS
+from tdlib.metrics import TITLES
+from tdlib.report import quoted
+from tdlib.selection import AT_EPOCHS
+from tdlib.table import Table
 
 _SPLITS = {"id_val": "ID val", "val": "OOD val", "id_test": "ID test", "test": "OOD test"}
 _SHORT = TITLES | {"worst_region_accuracy": "worst region"}
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-        "−": "$-$",
-        "–": "--",
-    },
-}
-
-
-class Table(NamedTuple):
-    name: str
-    caption: str
-    header: list[str]
-    cells: list[list[str]]
-
-    def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"([\\`*_|<>$&~]|\](?=\())", r"\\\1", " ".join(text.split()))
-
-        rows = [self.header, ["---"] * len(self.header), *self.cells]
-        return (
-            "".join(f"| {' | '.join(map(escape, row))} |\n" for row in rows) + f"\n{escape(self.caption)}\n"
-        )
-
-    def latex(self) -> str:
-        """Needs the package booktabs."""
-        escape = str.maketrans(_LATEX)
-        rows = [
-            " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in [self.header, *self.cells]
-        ]
-        opening = [r"\begin{table}", rf"\caption{{{self.caption.translate(escape)}}}"]
-        body = [
-            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
-            r"\toprule",
-            rows[0],
-            r"\midrule",
-            *rows[1:],
-        ]
-        return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
-
-    def text(self) -> str:
-        widths = [max(map(len, column)) for column in zip(self.header, *self.cells, strict=True)]
-        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [self.header, *self.cells]]
-        return "\n".join(rows)
 
 
 def _mean(values: pd.Series, deviation: bool = False) -> str:
@@ -70,7 +21,10 @@ def _mean(values: pd.Series, deviation: bool = False) -> str:
 
 
 def score_table(scores: Scores) -> Table:
-    erm, fit = scores.main("erm"), robustness.fit_line(scores) if scores.kind == "cameras" else None
+    erm, fit = (
+        scores.main("erm"),
+        robustness.fit_line(scores) if "above-the-line" in scores.traits.figures else None,
+    )
     splits = [split for split in (scores.id_split, "val", "test") if split and split in scores.splits]
     header, cells = ["Method", "Seeds", *(_SPLITS[split] for split in splits)], []
     header += ["OOD test minus ERM"] * bool(erm) + ["Above the ID–OOD line"] * bool(fit)
@@ -100,7 +54,7 @@ def paper_tables(scores: Scores) -> Iterator[Table]:
     if ablation and scores.id_split:
         yield _ablation(scores, ablation, scores.id_split)
     if erm := scores.main("erm"):
-        if scores.kind != "pathology" and "val" in scores.splits:
+        if {"irie-table-1", "irie-table-2"}.intersection(scores.traits.figures) and "val" in scores.splits:
             yield _irie(scores, erm)
         yield _rules(scores, erm)
 
@@ -133,7 +87,7 @@ def _ablation(scores: Scores, rows: list[Row], inside: str) -> Table:
 
 def _irie(scores: Scores, erm: Row) -> Table:
     metrics = ["accuracy", scores.metric]
-    if scores.kind == "cameras":
+    if "irie-table-1" in scores.traits.figures:
         number, published, benchmark = 1, quoted.IRIE_TABLE_1, "iWildCam"
         often = not scores.curves.epoch_end[scores.curves.run.isin(scores.picks(erm).run)].all()
         whens = {"each epoch": AT_EPOCHS} | ({"frequent": ""} if often else {})

@@ -15,14 +15,15 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 from PIL import Image
 
-from tdlib.analyse import claims, figures, quoted, tables
+from tdlib.analyse import claims
 from tdlib.analyse.advice import Advice, advise
+from tdlib.analyse.collect import load
 from tdlib.analyse.scores import Scores
-from tdlib.analyse.style import figure
-from tdlib.analyse.tables import Table
 from tdlib.files import read_table, replacing, write_table, write_text
-from tdlib.study.collect import load
-from tdlib.study.folder import StudyFolder
+from tdlib.folder import StudyFolder
+from tdlib.report import figures, quoted, tables
+from tdlib.report.style import figure
+from tdlib.table import Table
 
 _PHOTOGRAPHS = ("gao-figure-1", "gao-figure-2", "mistakes")
 
@@ -53,9 +54,11 @@ def write_report(folder: StudyFolder, images: bool = True) -> str:
             )
         runs = read_table(folder.record_path("runs"))
         pages = jinja2.Environment(
-            loader=jinja2.PackageLoader("tdlib.study", "."), autoescape=True, undefined=jinja2.StrictUndefined
+            loader=jinja2.PackageLoader("tdlib.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
         )
-        page = pages.get_template("report.html").render(
+        page = pages.get_template("page.html").render(
             study=about,
             claims=claims.readable(judged).to_dict("records"),
             sections=sections,
@@ -112,7 +115,7 @@ class _Section:
         if len(scores.colours):
             caption = "After Figure 4 of Gao et al.: each class's brightness in each hospital."
             yield self._figure("gao-figure-4", caption, figures.brightness(scores.colours, scores.classes))
-        if scores.kind == "cameras":
+        if "irie-figure-1" in scores.traits.figures:
             plot = figures.labels_per_camera(scores.census.groupby("domain").label.nunique())
             yield self._figure(
                 "irie-figure-1", "After Figure 1 of Irie et al.: how many labels a camera sees.", plot

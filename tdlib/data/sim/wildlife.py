@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tdlib.data.boxes import Box
-from tdlib.data.drawing import CANVAS, smooth_noise
+from tdlib.data.sim.drawing import CANVAS, smooth_noise
 
 Colour = tuple[int, int, int]
 

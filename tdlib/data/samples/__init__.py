@@ -1,0 +1,1 @@
+"""Small public sets of real images, which `tdlib fetch` brings."""

@@ -1,0 +1,1 @@
+"""The simulators, which draw their own images."""

@@ -1,0 +1,34 @@
+"""The table of the kinds of dataset: what each can offer a method, and how the papers treat it."""
+
+from typing import Literal, NamedTuple
+
+Kind = Literal["cameras", "pathology", "land"]
+Need = Literal["domains", "boxes", "foregrounds", "backgrounds", "stain"]
+"""Two training domains or more; the animals' boxes; their boxes or masks; empty frames; stained tissue."""
+
+
+class Traits(NamedTuple):
+    places: str
+    """What its domains are called."""
+    offers: frozenset[Need]
+    figures: tuple[str, ...] = ()
+    """Those of the papers' figures and tables that are about this kind alone."""
+    targeted: str = ""
+    """Gao et al.'s targeted augmentation for it."""
+    adversary: str = ""
+    """The adversarial method that they compare that with."""
+
+
+KINDS: dict[str, Traits] = {
+    "cameras": Traits(
+        "cameras",
+        frozenset({"domains", "boxes", "foregrounds", "backgrounds"}),
+        ("above-the-line", "irie-figure-1", "irie-table-1"),
+        targeted="copy_paste_same_y",
+        adversary="cdan",
+    ),
+    "pathology": Traits(
+        "hospitals", frozenset({"domains", "boxes", "stain"}), targeted="stain_jitter", adversary="dann"
+    ),
+    "land": Traits("years", frozenset({"domains", "boxes"}), ("irie-table-2",)),
+}

@@ -1,0 +1,1 @@
+"""Commands that stand beside a study, one to a file."""
