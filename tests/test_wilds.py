@@ -17,7 +17,7 @@ from PIL import Image
 
 from tdlib.analyse.metrics import score
 from tdlib.data import load_dataset
-from tdlib.data.wilds import fmow, unpack, verify
+from tdlib.data.wilds import fmow, unpack
 from tdlib.errors import InputError, MissingData
 from tdlib.needs import check_needs
 from tdlib.settings import make_settings
@@ -202,7 +202,7 @@ def test_damage_after_a_good_read_is_named_and_counted(name, root, tmp_path):
 
 def test_images_are_decoded_once(root, monkeypatch):
     first = load_dataset("iwildcam", root)
-    monkeypatch.setattr(verify, "_decode", lambda path: pytest.fail(f"{path} was decoded again"))
+    monkeypatch.setattr(Image, "open", lambda path: pytest.fail(f"{path} was decoded again"))
     assert load_dataset("iwildcam", root / "iwildcam_v2.0").fingerprint == first.fingerprint
 
 

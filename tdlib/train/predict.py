@@ -67,7 +67,7 @@ class _Labeller:
         """The image at the model's size, or else what is wrong with it."""
         subject = str(entry)
         try:
-            image = read_upright(folder / entry.path)
+            image = read_upright(folder / entry.path, entry.bits)
             boxes = entry.fractions(image.size) if self.method.at_evaluation else []
             if self.method.at_evaluation and entry.mask:
                 subject += f" has the mask {entry.mask}, which"
@@ -90,6 +90,7 @@ class _Labeller:
         if not self.method.at_evaluation:
             return images
         masks = {opened.entry.path: opened.entry.mask for opened in batch}
+        bits = {opened.entry.path: opened.entry.bits for opened in batch}
         rows = [(opened.entry.path, -1, "", "new", opened.boxes) for opened in batch]
         dataset = Dataset(
             name=self.settings.dataset,
@@ -97,7 +98,7 @@ class _Labeller:
             classes=tuple(self.data["classes"]),
             size=self.size,
             table=pd.DataFrame(rows, columns=["image", "label", "domain", "split", "boxes"]),
-            read_image=lambda name: read_upright(folder / name),
+            read_image=lambda name: read_upright(folder / name, bits[name]),
             read_mask=lambda name: read_mask(folder / masks[name]) if masks[name] else None,
             content="",
             stored={"images": pixels},

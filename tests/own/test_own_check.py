@@ -182,7 +182,7 @@ def test_only_changed_files_are_opened_again(tmp_path, rows, listed, monkeypatch
     with ThreadPoolExecutor(3) as pool:
         (before,) = set(pool.map(lambda _: read(path, "histology").fingerprint, range(3)))
     opened = []
-    monkeypatch.setattr(verify, "read_upright", lambda file: opened.append(file) or images.read_upright(file))
+    monkeypatch.setattr(verify, "decode", lambda file: opened.append(file) or images.decode(file))
     assert read(path, "histology").fingerprint == before and not opened
     picture(tmp_path / rows[3]["path"], 100)
     assert read(path, "histology").fingerprint != before
@@ -191,7 +191,7 @@ def test_only_changed_files_are_opened_again(tmp_path, rows, listed, monkeypatch
 
 
 def test_a_damaged_or_unwritable_cache_does_no_harm(tmp_path, rows, listed, monkeypatch):
-    monkeypatch.setattr(verify.pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     before = check(listed(rows)).content
     (cache,) = (tmp_path / "cache").glob("*/*")
     cache.write_text('{"cam0/deer/0.png": [')

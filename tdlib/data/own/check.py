@@ -11,11 +11,13 @@ from typing import Any
 import pandas as pd
 
 from tdlib.data.dataset import EMPTY, SCORED_SPLITS
+from tdlib.data.images import too_bright
 from tdlib.data.own import leaks
 from tdlib.data.own.formats import read_listing
 from tdlib.data.own.listing import Entry, Listing, crosswise
-from tdlib.data.own.verify import Sound, verify
+from tdlib.data.own.verify import identity, verify_images, verify_masks
 from tdlib.data.splits import assign_splits, usual_folds
+from tdlib.data.verify import Sound
 from tdlib.errors import InputError, known
 
 _SPLITS = ("train", *SCORED_SPLITS)
@@ -148,8 +150,7 @@ def _usable(listing: Listing) -> list[Entry]:
 
 def _examine(listing: Listing, entries: list[Entry]) -> tuple[pd.DataFrame, str]:
     """Open the files, and fit the boxes to them. `picture` is the path of the first identical image."""
-    images = verify(listing.folder, {entry.path for entry in entries})
-    masks = verify(listing.folder, {entry.mask for entry in entries if entry.mask}, masks=True)
+    images, masks = verify_images(listing, entries), verify_masks(listing, entries)
     content, rows, turned = hashlib.sha256(), [], []
     pictures: dict[str, str] = {}
     for entry in entries:
@@ -159,9 +160,11 @@ def _examine(listing: Listing, entries: list[Entry]) -> tuple[pd.DataFrame, str]
         if isinstance(image, str):
             listing.faults += [f"{entry} {fault}." for fault in (image, entry.box_fault) if fault]
         else:
-            picture, size = pictures.setdefault(image.picture, entry.path), (image.width, image.height)
-            content.update(f"{image.file} {mask.file if isinstance(mask, Sound) else ''}\n".encode())
-            if isinstance(mask, Sound) and crosswise((mask.width, mask.height), size):
+            picture, size = pictures.setdefault(image.picture, entry.path), image.size
+            content.update(f"{identity(entry, image, mask)}\n".encode())
+            if image.peak and entry.bits and image.peak >= 2**entry.bits:
+                listing.faults.append(f"{entry} {too_bright(image.peak, entry.bits)}.")
+            if isinstance(mask, Sound) and crosswise(mask.size, size):
                 turned.append(entry.mask)
             try:
                 boxes = entry.fractions(size)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tdlib.data.own import camtrap_dp, coco, megadetector, spreadsheet, tree
 from tdlib.data.own.listing import Entry, Listing, load_json
+from tdlib.data.own.verify import settle_depths
 from tdlib.errors import InputError, MissingData
 
 _LISTINGS = ("datapackage.json", "manifest.csv", "manifest.tsv", "manifest.xlsx")
@@ -24,6 +25,8 @@ def read_listing(path: Path, labelled: bool = True) -> Listing:
             " ".join([f"There are no images in {path}.", *listing.faults[:5], *listing.warnings])
         )
     megadetector.add_boxes(listing)
+    if not labelled:
+        settle_depths(listing)
     return listing
 
 

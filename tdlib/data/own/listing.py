@@ -42,6 +42,8 @@ class Entry:
     """Why its boxes could not be read."""
     unusable: str = ""
     """Why a study leaves it out, such as "with several labels"."""
+    bits: int | None = None
+    """How many bits are used, if the file has 16 and does not say. Give it to `read_upright`."""
 
     def __str__(self) -> str:
         return f"{self.path} ({self.where})" if self.where and self.path else self.path or self.where

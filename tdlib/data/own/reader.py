@@ -47,13 +47,14 @@ def read(path: Path, name: str) -> Dataset:
     if any(rows.boxes):
         table["boxes"] = rows.boxes
     masks = {image: mask for image, mask in zip(rows.image, rows["mask"], strict=True) if mask}
+    bits = {entry.path: entry.bits for entry in rows.entry if entry.bits}
     return Dataset(
         name=name,
         evidence="real-sample",
         **_TEMPLATES[name]._asdict(),
         classes=tuple(classes),
         table=table,
-        read_image=lambda image: read_upright(folder / image),
+        read_image=lambda image: read_upright(folder / image, bits.get(image)),
         read_mask=(lambda image: read_mask(folder / masks[image]) if image in masks else None)
         if masks
         else None,

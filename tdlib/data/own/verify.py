@@ -1,90 +1,84 @@
-"""Decoding every file once, and remembering those that are sound."""
+"""Opening a user's images and masks, and settling how many bits their 16-bit files use."""
 
 import hashlib
-import json
-import os
-import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import NamedTuple
 
-import pooch
-from tqdm import tqdm
-
-from tdlib.data.images import read_mask, read_upright
+from tdlib.data.depth import bits_for
+from tdlib.data.images import FIRST_PAGE, decode, read_mask, read_peak
+from tdlib.data.own.listing import Entry, Listing
+from tdlib.data.verify import THREADS as THREADS
+from tdlib.data.verify import Sound, verify
 from tdlib.errors import InputError
 
-THREADS = min(8, os.cpu_count() or 1)
-_CHUNK = 256
+_STEPS = {
+    "over-white": "Images whose transparent parts are read as white",
+    "channels": "Images whose three pages are read as the channels red, green and blue",
+    FIRST_PAGE: "Images with several pages, of which only the first is read",
+}
+_NEVER_DEEP = (".jpg", ".jpeg", ".jfif")
 
 
-class Sound(NamedTuple):
-    stamp: str
-    """The file's size and modification time."""
-    file: str
-    """A hash of its bytes, which is the same on every machine."""
-    picture: str
-    """A hash of its pixels, which is the same in any lossless format and under any metadata."""
-    width: int
-    height: int
-
-
-def verify(folder: Path, names: set[str], masks: bool = False) -> dict[str, Sound | str]:
-    """What each file holds, or else what is wrong with it."""
-    kind = "masks" if masks else "images"
-    key = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
-    cache = Path(pooch.os_cache("tdlib")) / "verified-1" / f"{key}-{kind}.json"
-    try:
-        known = {name: Sound(*facts) for name, facts in json.loads(cache.read_bytes()).items()}
-    except (OSError, ValueError, TypeError, AttributeError):
-        known = {}
-    found: dict[str, Sound | str] = {
-        name: known[name] for name in names if name in known and known[name].stamp == _stamp(folder, name)
-    }
-    new = sorted(names - found.keys())
-    bar = tqdm(desc=f"Checking {kind}", total=len(new), unit="file", delay=2)
-    try:
-        with bar, ThreadPoolExecutor(THREADS) as pool, warnings.catch_warnings(action="ignore"):
-            for start in range(0, len(new), _CHUNK):
-                chunk = new[start : start + _CHUNK]
-                for name, facts in zip(
-                    chunk, pool.map(lambda n: _open(folder, n, masks), chunk), strict=True
-                ):
-                    found[name] = facts
-                    bar.update()
-    finally:  # An interrupted check keeps what it has done.
-        if fresh := {name: sound for name in new if isinstance(sound := found.get(name), Sound)}:
-            _save(cache, known | fresh)
+def verify_images(listing: Listing, entries: Sequence[Entry]) -> dict[str, Sound | str]:
+    """What each image holds, or else what is wrong with it. The listing is told how they were read."""
+    found = verify(listing.folder, {entry.path for entry in entries}, "images", _inspect)
+    sound = {name: file for name, file in found.items() if isinstance(file, Sound)}
+    for step, what in _STEPS.items():
+        listing.warn(what, [name for name, file in sound.items() if step in file.steps])
+    _settle(listing, entries, {name: file.peak for name, file in sound.items() if file.peak is not None})
     return found
 
 
-def _stamp(folder: Path, name: str) -> str:
-    try:
-        status = os.stat(f"{folder}/{name}")  # noqa: PTH116  Building a Path costs more than the call.
-    except (OSError, ValueError):
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
+def verify_masks(listing: Listing, entries: Sequence[Entry]) -> dict[str, Sound | str]:
+    names = {entry.mask for entry in entries if entry.mask}
+    return verify(listing.folder, names, "masks", lambda path: read_mask(path).size)
 
 
-def _open(folder: Path, name: str, mask: bool) -> Sound | str:
-    stamp, path = _stamp(folder, name), folder / name
-    try:
-        image = read_mask(path) if mask else read_upright(path)
-    except InputError as error:
-        return str(error)
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+def identity(entry: Entry, image: Sound, mask: Sound | str | None) -> str:
+    """Changes whenever the pixels do: with the files' bytes, and with how the image is read."""
+    steps = [step for step in image.steps.split() if step != FIRST_PAGE]
+    steps += [f"{entry.bits}-bit"] * (image.peak is not None and entry.bits != 16)
+    return " ".join([image.sha256[:32], mask.sha256[:32] if isinstance(mask, Sound) else "", *steps])
+
+
+def settle_depths(listing: Listing) -> None:
+    """For images that are not verified first. Only 16-bit files are decoded."""
+
+    def peak(name: str) -> int | None:
+        try:
+            return read_peak(listing.folder / name)
+        except InputError:  # Whoever reads the image names the fault.
+            return None
+
+    names = [e.path for e in listing.entries if not (e.bits or e.path.lower().endswith(_NEVER_DEEP))]
+    peaks: dict[str, int] = {}
+    with ThreadPoolExecutor(THREADS) as pool:
+        for start in range(0, len(names), 256):
+            chunk = names[start : start + 256]
+            peaks |= {n: top for n, top in zip(chunk, pool.map(peak, chunk), strict=True) if top is not None}
+    _settle(listing, listing.entries, peaks)
+
+
+def _settle(listing: Listing, entries: Sequence[Entry], peaks: Mapping[str, int]) -> None:
+    """A domain's images share one depth, so that a dark image stays darker than the others."""
+    unsettled = [entry for entry in entries if entry.path in peaks and not entry.bits]
+    highest: dict[str, int] = defaultdict(int)
+    for entry in unsettled:
+        highest[entry.domain] = max(highest[entry.domain], peaks[entry.path])
+    for entry in unsettled:
+        entry.bits = bits_for(highest[entry.domain])
+    for bits in sorted({bits_for(peak) for peak in highest.values()} - {16}):
+        listing.warn(
+            f"Images whose values fill only {bits} of 16 bits, so that {2**bits - 1:,} is read as white; "
+            "`bits` in a description file sets another depth",
+            [entry.path for entry in unsettled if entry.bits == bits],
+        )
+
+
+def _inspect(path: Path) -> tuple[int, int, str, str, int | None]:
+    image, steps, peak = decode(path)
     picture = hashlib.sha256(image.tobytes())
     picture.update(str(image.size).encode())
-    return Sound(stamp, digest, picture.hexdigest()[:32], *image.size)
-
-
-def _save(cache: Path, known: dict[str, Sound]) -> None:
-    """Each process renames a whole file of its own into place. With no cache, a check is only slower."""
-    with suppress(OSError):
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile("w", dir=cache.parent, delete=False) as file:
-            file.write(json.dumps(known))
-        Path(file.name).replace(cache)
+    return *image.size, picture.hexdigest()[:32], " ".join(steps), peak

@@ -1,0 +1,131 @@
+"""Decoding every file of a dataset once, and remembering those that are sound."""
+
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any, NamedTuple
+
+import pooch
+from PIL import Image
+from tqdm import tqdm
+
+from tdlib.errors import InputError, some
+
+THREADS = min(8, os.cpu_count() or 1)
+_CHUNK = 256
+
+
+class Sound(NamedTuple):
+    stamp: str
+    """The file's size and modification time."""
+    sha256: str
+    """A hash of its bytes, which is the same on every machine."""
+    width: int
+    height: int
+    picture: str = ""
+    """A hash of its pixels, which is the same in any lossless format and under any metadata."""
+    steps: str = ""
+    """What it took to make an RGB picture of it, as words."""
+    peak: int | None = None
+    """Its highest value, if it has 16 bits a sample and does not say how many of them are used."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+
+Inspector = Callable[[Path], tuple[Any, ...]]
+"""Decodes a file and gives the fields of `Sound` from `width` on, or raises an InputError."""
+
+
+def verify(folder: Path, names: Collection[str], kind: str, inspect: Inspector) -> dict[str, Sound | str]:
+    """What each file holds, or else what is wrong with it. Each inspector has its own `kind` of cache."""
+    key = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
+    cache = Path(pooch.os_cache("tdlib")) / "verified-2" / f"{key}-{kind}.json"
+    try:
+        known = {name: Sound(*facts) for name, facts in json.loads(cache.read_bytes()).items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        known = {}
+    found: dict[str, Sound | str] = {
+        name: known[name] for name in names if name in known and known[name].stamp == stamp(folder, name)
+    }
+    new = sorted(set(names) - found.keys())
+    bar = tqdm(desc=f"Checking {kind}", total=len(new), unit="file", delay=2)
+    try:
+        with bar, ThreadPoolExecutor(THREADS) as pool, warnings.catch_warnings(action="ignore"):
+            for start in range(0, len(new), _CHUNK):
+                chunk = new[start : start + _CHUNK]
+                found.update(zip(chunk, pool.map(lambda n: _open(folder, n, inspect), chunk), strict=True))
+                bar.update(len(chunk))
+    finally:  # An interrupted check keeps what it has done.
+        if fresh := {name: sound for name in new if isinstance(sound := found.get(name), Sound)}:
+            _save(cache, known | fresh)
+    return found
+
+
+def check_images(folder: Path, names: Sequence[str]) -> list[Sound]:
+    """Decode and hash a published dataset's files. All that are unsound are counted in one error."""
+    found = verify(folder, names, "files", _stored_size)
+    faults = [f"{name} ({fault.removeprefix('is ')})" for name in names if type(fault := found[name]) is str]
+    if faults:
+        raise InputError(f"{len(faults)} of {len(names)} images in {folder} cannot be read: {some(faults)}.")
+    return [sound for name in names if isinstance(sound := found[name], Sound)]
+
+
+def refuse_copies(names: Sequence[str], splits: Sequence[str], checked: Sequence[Sound]) -> None:
+    """Refuse a file that is in an OOD split and, under any name, in training too."""
+    files = list(zip(names, splits, (each.sha256 for each in checked), strict=True))
+    trained = {digest: name for name, split, digest in files if split in ("train", "background")}
+    copies = [
+        f"{trained[digest]} = {name}"
+        for name, split, digest in files
+        if split in ("val", "test") and digest in trained
+    ]
+    if copies:
+        raise InputError(f"The same image is in both train and an OOD split: {some(copies)}.")
+
+
+def stamp(folder: Path | str, name: str) -> str:
+    try:
+        status = os.stat(f"{folder}/{name}")  # noqa: PTH116  Building a Path costs more than the call.
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _stored_size(path: Path) -> tuple[int, int]:
+    try:
+        with Image.open(path) as image:
+            size = image.size
+            image.draft(None, (1, 1))  # A JPEG is still read to its end, but decoded at an eighth.
+            image.load()
+    except FileNotFoundError:
+        raise InputError("is missing") from None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        raise InputError("is truncated or unreadable") from None
+    return size
+
+
+def _open(folder: Path, name: str, inspect: Inspector) -> Sound | str:
+    before, path = stamp(folder, name), folder / name
+    try:
+        facts = inspect(path)
+    except InputError as error:
+        return str(error)
+    with path.open("rb") as file:
+        return Sound(before, hashlib.file_digest(file, "sha256").hexdigest(), *facts)
+
+
+def _save(cache: Path, known: dict[str, Sound]) -> None:
+    """Each process renames a whole file of its own into place. With no cache, a check is only slower."""
+    with suppress(OSError):
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile("w", dir=cache.parent, delete=False) as file:
+            file.write(json.dumps(known))
+        Path(file.name).replace(cache)
