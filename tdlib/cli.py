@@ -107,7 +107,7 @@ def fetch(
 
 @app.command()
 def check(
-    path: Annotated[Path, Argument(help="A manifest, a folder tree, COCO Camera Traps or Camtrap DP.")],
+    path: Annotated[Path, Argument(help="A table, a folder, a JSON listing or a YAML description file.")],
     as_json: Json = False,
 ) -> None:
     """Count your images, and list every fault in them."""

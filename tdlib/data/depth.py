@@ -46,13 +46,13 @@ def samples(image: ImageFile.ImageFile, path: Path) -> NDArray[np.uint16]:
                 "has compressed colour planes whose values fill at most 14 of 16 bits; "
                 "save it uncompressed, or as interleaved RGB"
             )
-        return high << 8
+        return np.left_shift(high, 8)
     order = _raw_mode(image.tile[0].args)[-1]
     if isinstance(image, TiffImageFile) and is_planar(image):
         order = "L" if image.tag_v2.prefix == b"II" else "B"
     little = order == "L" or (order == "N" and sys.byteorder == "little")
     high, low = (_one_byte(path, each) for each in ("LB" if little else "BL"))
-    return high << 8 | low
+    return np.bitwise_or(high << 8, low)
 
 
 def to_bytes(values: NDArray[np.uint16], bits: int) -> NDArray[np.uint8]:

@@ -1,17 +1,20 @@
 """Reading a table of images as a spreadsheet or a person may have saved it."""
 
+import codecs
 import csv
+import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from tdlib.data.compressed import DAMAGED, open_bytes
 from tdlib.errors import InputError, some
 
 MAX_ROWS, MAX_BYTES, MAX_LINE = 1_000_000, 2**28, 2**20
@@ -20,7 +23,11 @@ _Rows = Iterator[tuple[int, list[str]]]
 
 
 def read_manifest(
-    path: Path, columns: Sequence[str], optional: Sequence[str] = (), faults: list[str] | None = None
+    path: Path,
+    columns: Sequence[str],
+    optional: Sequence[str] = (),
+    faults: list[str] | None = None,
+    encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """The named columns of a CSV, TSV or xlsx file, as text, indexed by line number.
 
@@ -28,16 +35,30 @@ def read_manifest(
     sheet. An `optional` column that the file lacks is blank, and `attrs["unread"]` names the other columns.
     A row with too many cells is an error; or, if `faults` is given, it is noted there and left out.
     """
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _from_workbook(path, columns, optional, faults)
-    try:
-        _measure(path)
-        readings = [_text_rows(path, separator) for separator in ",;\t|"]
-        return _table(path, *_headed(path, readings, columns)[0], [*columns, *optional], faults)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or as xlsx.") from None
-    except (OSError, csv.Error) as error:
-        raise InputError(f"Cannot read {path} as UTF-8 CSV: {error}.") from None
+    with _readings(path, encoding) as readings:
+        if not _is_workbook(path):
+            _measure(path, encoding)
+        found = _headed(path, readings, columns)
+        if len(found) > 1 and _is_workbook(path):
+            raise InputError(f"{len(found)} sheets of {path} list images. Put all the rows on one sheet.")
+        return _table(path, *found[0], [*columns, *optional], faults)
+
+
+def read_header(path: Path, columns: Sequence[str], hints: Sequence[str]) -> list[str]:
+    """The first row that holds all of `columns`; else the one with the most `hints`; else the widest."""
+    needed, likely = set(map(column_key, columns)), set(map(column_key, hints))
+    header: list[str] = []
+    best = 0, False, 0
+    with _readings(path, "utf-8") as readings:
+        for rows in readings:
+            with suppress(csv.Error):  # Quotes may pair up only under the right separator.
+                for _, cells in islice(rows, _TITLE_ROWS):
+                    keys = set(map(column_key, cells)) - {""}
+                    if needed and needed <= keys:
+                        return cells
+                    if (fit := (len(keys & likely), len(keys) > 1, len(cells))) > best:
+                        best, header = fit, cells
+    return header
 
 
 def limit(path: Path, count: int, most: int, what: str) -> None:
@@ -45,20 +66,52 @@ def limit(path: Path, count: int, most: int, what: str) -> None:
         raise InputError(f"{path} has more than {most:,} {what}, which is the limit.")
 
 
-def _measure(path: Path) -> None:
-    """Refuse a file that is past the limits before any of it is kept in memory."""
-    limit(path, path.stat().st_size, MAX_BYTES, "bytes")
-    with path.open(encoding="utf-8-sig") as file:
-        rows = -1
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), "")):
-            rows += bool(line.strip(',;\t| "\n'))
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+@contextmanager
+def _readings(path: Path, encoding: str) -> Iterator[list[_Rows]]:
+    """The rows of each visible sheet, or the rows under each separator."""
+    if _is_workbook(path):
+        with _sheets(path) as sheets:
+            yield sheets
+        return
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise InputError(f"{path} is said to be in {encoding!r}, which is no known encoding.") from None
+    try:
+        limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+        yield [_text_rows(path, separator, encoding) for separator in ",;\t|"]
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding.upper()} text. Save it as 'CSV UTF-8', or as xlsx."
+        ) from None
+    except (*DAMAGED, csv.Error) as error:
+        raise InputError(f"Cannot read {path} as {encoding.upper()} CSV: {error}.") from None
+
+
+def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
+    marked = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    with io.TextIOWrapper(open_bytes(path), marked) as file:
+        while line := file.readline(MAX_LINE + 1):
             limit(path, len(line), MAX_LINE, "characters in a line")
-            limit(path, rows, MAX_ROWS, "rows")
-            limit(path, number - rows, 2 * MAX_ROWS, "blank rows")
+            yield line
 
 
-def _text_rows(path: Path, separator: str) -> _Rows:
-    with path.open(encoding="utf-8-sig") as file:
+def _measure(path: Path, encoding: str) -> None:
+    """Refuse a file that is past the limits before any of it is kept in memory."""
+    rows, size = -1, 0
+    for number, line in enumerate(_lines(path, encoding)):
+        rows += bool(line.strip(',;\t| "\n'))
+        limit(path, size := size + len(line), MAX_BYTES, "characters once unpacked")
+        limit(path, rows, MAX_ROWS, "rows")
+        limit(path, number - rows, 2 * MAX_ROWS, "blank rows")
+
+
+def _text_rows(path: Path, separator: str, encoding: str) -> _Rows:
+    with closing(_lines(path, encoding)) as file:
         # The added blank line comes back as an empty row, unless an open quote swallows it.
         reader = csv.reader(chain(file, ["\n"]), delimiter=separator, skipinitialspace=True)
         end = 0
@@ -66,13 +119,14 @@ def _text_rows(path: Path, separator: str) -> _Rows:
             start, end = end + 1, reader.line_num
             if any(stripped := [cell.strip() for cell in cells]):
                 yield start, stripped
+            else:
+                limit(path, end, 3 * MAX_ROWS + 2, "lines")
         if cells:
             raise csv.Error(f"a quote on line {start} is never closed")
 
 
-def _from_workbook(
-    path: Path, columns: Sequence[str], optional: Sequence[str], faults: list[str] | None
-) -> pd.DataFrame:
+@contextmanager
+def _sheets(path: Path) -> Iterator[list[_Rows]]:
     import openpyxl
 
     try:
@@ -82,11 +136,7 @@ def _from_workbook(
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
-            sheets = [_sheet_rows(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            found = _headed(path, sheets, columns)
-            if len(found) > 1:
-                raise InputError(f"{len(found)} sheets of {path} list images. Put all the rows on one sheet.")
-            return _table(path, *found[0], [*columns, *optional], faults)
+            yield [_sheet_rows(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
     except InputError:
         raise
     except Exception as error:  # The archive, the XML parser and openpyxl each raise their own.
@@ -107,7 +157,8 @@ def _sheet_rows(path: Path, sheet: Any) -> _Rows:
             yield line, cells
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
+    """One spelling of a column's name."""
     return re.sub(r"[\s_\-\ufeff]", "", name.lower())
 
 
@@ -118,8 +169,8 @@ def _headed(path: Path, readings: list[_Rows], columns: Sequence[str]) -> list[t
     for rows in readings:
         try:
             for _, cells in islice(rows, _TITLE_ROWS):
-                keys = set(map(_key, cells))
-                if not (absent := [column for column in columns if _key(column) not in keys]):
+                keys = set(map(column_key, cells))
+                if not (absent := [column for column in columns if column_key(column) not in keys]):
                     found.append((cells, rows))
                     break
                 nearest = min(nearest, (absent, cells), key=lambda each: (len(each[0]), -len(each[1])))
@@ -134,10 +185,10 @@ def _headed(path: Path, readings: list[_Rows], columns: Sequence[str]) -> list[t
 def _table(
     path: Path, header: list[str], rows: _Rows, wanted: list[str], faults: list[str] | None
 ) -> pd.DataFrame:
-    keys = [_key(name) for name in header]
-    if twice := sorted(name for name in wanted if keys.count(_key(name)) > 1):
+    keys = [column_key(name) for name in header]
+    if twice := sorted(name for name in wanted if keys.count(column_key(name)) > 1):
         raise InputError(f"{path} has two columns named {some(twice)}.")
-    places = {name: keys.index(_key(name)) for name in wanted if _key(name) in keys}
+    places = {name: keys.index(column_key(name)) for name in wanted if column_key(name) in keys}
     kept = {}
     for line, cells in rows:
         if any(cells[len(header) :]):

@@ -37,6 +37,7 @@ def test_counts(rows, listed):
     found = check(listed(with_splits(rows)))
     assert found.as_json() == {
         "images": 24,
+        "images_with_boxes": 16,
         "labels": {"deer": 8, "empty": 8, "fox": 8},
         "domains": {"cam0": 6, "cam1": 6, "cam2": 6, "cam3": 6},
         "splits": {"test": 6, "train": 12, "val": 6},

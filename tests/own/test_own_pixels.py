@@ -223,6 +223,19 @@ def test_a_domain_s_images_share_one_depth(tmp_path):
     assert [entry.bits for entry in read_listing(tmp_path / "east", labelled=False).entries] == [12, 12]
 
 
+def test_the_user_can_state_the_depth(tmp_path):
+    write_csv(tmp_path / "a.csv", rows := deep_survey(tmp_path, {"east": 12, "west": 12}))
+    (tmp_path / "a.yaml").write_text("source: a.csv\nbits: 14")
+    stated, inferred = (read(tmp_path / name, "histology") for name in ("a.yaml", "a.csv"))
+    assert stated.read_image(rows[2]["path"]).getpixel((0, 0))[0] == 248 / 4
+    assert stated.content != inferred.content and "of 16 bits" not in stated.about
+    assert {entry.bits for entry in read_listing(tmp_path / "a.yaml", labelled=False).entries} == {14}
+    (tmp_path / "a.yaml").write_text("source: a.csv\nbits: 10")
+    assert (
+        "(line 2) has values up to 4,015, which do not fit in 10 bits" in check(tmp_path / "a.yaml").faults[0]
+    )
+
+
 def bytes_alone(folder, rows):
     digests = [hashlib.sha256((folder / row["path"]).read_bytes()).hexdigest()[:32] for row in rows]
     return hashlib.sha256("".join(f"{digest} \n" for digest in digests).encode()).hexdigest()

@@ -1,36 +1,41 @@
-"""Camtrap DP 1.0: a `datapackage.json` with tables of deployments, media and observations."""
+"""Camtrap DP, from 0.1.6 on: a `datapackage.json` with tables of deployments, media and observations."""
 
 import os
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from datetime import datetime
 from math import isfinite
-from pathlib import Path
 from typing import Any
 
 from tdlib.data.manifest import MAX_ROWS, limit, read_manifest
-from tdlib.data.own.listing import PERCENT, Entry, Listing, percent
+from tdlib.data.own.camtrap_events import by_machine, event_of, observed_during
+from tdlib.data.own.listing import PERCENT, SEVERAL_LABELS, Entry, Listing, percent
 from tdlib.errors import InputError
 
 _BOX = ["bboxX", "bboxY", "bboxWidth", "bboxHeight"]
-_EVENT = ["eventID", "eventStart", "eventEnd"]
+_EVENT = ["eventID", "sequenceID"]
+_CLASSIFICATION = ["observationLevel", "scientificName", "classificationMethod"]
 _COLUMNS = {
     "deployments": (["deploymentID"], ["locationID", "locationName"]),
-    "media": (["mediaID", "deploymentID", "filePath"], ["timestamp", "fileName", "fileMediatype"]),
+    "media": (
+        ["mediaID", "deploymentID", "filePath"],
+        ["timestamp", "fileName", "fileMediatype", "captureMethod", *_EVENT],
+    ),
     "observations": (
         ["deploymentID", "observationType"],
-        ["mediaID", "observationLevel", "scientificName", "classificationMethod", *_EVENT, *_BOX],
+        ["mediaID", "eventStart", "eventEnd", *_CLASSIFICATION, *_EVENT, *_BOX],
     ),
 }
 _LABELS = {"blank": "empty", "human": "human", "vehicle": "vehicle"}
+_GAPS = ["NA", "NaN", "nan"]
+_POINT = 1e-6
+"""The standard forbids a side of 0, so some writers give a point the least side that it allows."""
 
 
-def read(path: Path, package: dict[str, Any]) -> Listing:
-    listing = Listing(path.parent, "Camtrap DP", [path])
+def read(listing: Listing, package: dict[str, Any]) -> Listing:
     deployments, media, observations = (_rows(listing, package, name) for name in _COLUMNS)
     places = {row.deploymentID: row.locationID or row.locationName or row.deploymentID for row in deployments}
-    seen = _observed(listing, media, observations)
-    absent, videos = [], []
+    own = _own_observations(listing, media, observations)
+    shared = observed_during(listing, media, [row for row in observations if _of_event(row)], own)
+    absent, videos, points = [], [], []
     for row in media:
         if not (row.fileMediatype or "image").lower().startswith("image"):
             videos.append(row.fileName or row.filePath)
@@ -39,26 +44,33 @@ def read(path: Path, package: dict[str, Any]) -> Listing:
         elif row.deploymentID not in places:
             listing.faults.append(f"{row.where}: no deployment has the id {row.deploymentID!r}.")
         else:
-            listing.entries.append(Entry(name, row.where, domain=places[row.deploymentID]))
-            _describe(listing.entries[-1], seen[row.mediaID])
+            listing.entries.append(entry := Entry(name, row.where, domain=places[row.deploymentID]))
+            _label(entry, row, [*own[row.mediaID], *shared.get(row.mediaID, ())])
+            points += [name] * _add_boxes(entry, own[row.mediaID])
     listing.warn("Media left out, since they are not images", videos)
     listing.warn("Media left out, since they are URLs with no copy at media/<fileName>", absent)
+    listing.warn("Images whose observations give a point with no width or height, which is no box", points)
     return listing
 
 
 def _rows(listing: Listing, package: dict[str, Any], name: str) -> list[Any]:
+    home = Listing(listing.files[0].parent, "")  # The tables lie by the package, wherever the images do.
     try:
-        paths = next(each["path"] for each in package["resources"] if each["name"] == name)
+        resource = next(each for each in package["resources"] if each["name"] == name)
+        paths = [resource["path"]] if isinstance(resource["path"], str) else resource["path"]
         files = [
-            listing.folder / listing.name(each) for each in ([paths] if isinstance(paths, str) else paths)
+            home.folder / home.name(each.rpartition("/")[2] if "://" in each else each) for each in paths
         ]
+        schema, encoding = resource.get("schema"), str(resource.get("encoding") or "utf-8")
+        stated = schema.get("missingValues", []) if isinstance(schema, dict) else []
+        gaps = [*_GAPS, *(str(gap["value"] if isinstance(gap, dict) else gap) for gap in stated)]
     except (StopIteration, KeyError, TypeError, AttributeError):
         raise InputError(f"{listing.files[0]} has no resource named '{name}' with a path.") from None
     rows: list[Any] = []
     for file in files:
         needed, optional = _COLUMNS[name]
-        table = read_manifest(file, needed, optional, listing.faults)
-        table[optional] = table[optional].replace(["NA", "NaN", "nan"], "")  # How the standard spells a gap.
+        table = read_manifest(file, needed, optional, listing.faults, encoding)
+        table[optional] = table[optional].mask(table[optional].isin(gaps), "")
         rows += table.assign(where=[f"{file.name}, line {line}" for line in table.index]).itertuples(False)
         limit(file, len(rows), MAX_ROWS, "rows")
     listing.files += files
@@ -72,72 +84,52 @@ def _on_disk(listing: Listing, row: Any) -> str | None:
     return copy if os.path.isfile(listing.folder / copy) else None  # noqa: PTH113
 
 
-def _observed(listing: Listing, media: list[Any], observations: list[Any]) -> dict[str, list[Any]]:
-    """Each media file's observations: its own, and those of the events that it was taken during."""
-    seen: dict[str, list[Any]] = {}
+def _own_observations(listing: Listing, media: list[Any], observations: list[Any]) -> dict[str, list[Any]]:
+    own: dict[str, list[Any]] = {}
     for row in media:
-        if row.mediaID in seen:
+        if row.mediaID in own:
             listing.faults.append(f"{row.where}: another file has the id {row.mediaID!r}.")
-        seen[row.mediaID] = []
-    events = [row for row in observations if _of_event(row)]
+        own[row.mediaID] = []
     for row in observations:
-        if not _of_event(row) and row.mediaID not in seen:
+        if not _of_event(row) and row.mediaID not in own:
             listing.faults.append(f"{row.where}: no media file has the id {row.mediaID!r}.")
         elif not _of_event(row):
-            seen[row.mediaID].append(row)
-
-    taken, links = defaultdict(list), 0
-    for row in media if events else []:
-        if time := _time(listing, row, "timestamp"):
-            taken[row.deploymentID].append((time, row.mediaID))
-    for files in taken.values():
-        files.sort()
-    for row in events:
-        if (start := _time(listing, row, "eventStart")) and (end := _time(listing, row, "eventEnd")):
-            files = taken[row.deploymentID]
-            first, last = bisect_left(files, start, key=_first), bisect_right(files, end, key=_first)
-            limit(listing.files[0], links := links + last - first, 10 * MAX_ROWS, "pairs of event and image")
-            for _, key in files[first:last]:
-                seen[key].append(row)
-    return seen
-
-
-def _first(pair: tuple[datetime, str]) -> datetime:
-    return pair[0]
+            own[row.mediaID].append(row)
+    return own
 
 
 def _of_event(row: Any) -> bool:
     return row.observationLevel.lower() == "event" or not row.mediaID
 
 
-def _time(listing: Listing, row: Any, column: str) -> datetime | None:
-    try:
-        if (time := datetime.fromisoformat(getattr(row, column))).tzinfo:
-            return time
-    except ValueError:
-        pass
-    listing.faults.append(
-        f"{row.where}: {column} {getattr(row, column)!r} is not a zoned time like 2020-05-30T02:57:37Z."
-    )
-    return None
-
-
-def _describe(entry: Entry, rows: list[Any]) -> None:
+def _label(entry: Entry, file: Any, rows: list[Any]) -> None:
     """People's observations outrank a model's, and then an image's own outrank its event's."""
-    entry.group = min((f"{row.deploymentID}/{row.eventID}" for row in rows if row.eventID), default="")
-    ranked = defaultdict(set)
+    events = [row for row in rows if event_of(row)] or [file] * bool(event_of(file))
+    entry.group = min((f"{row.deploymentID}/{event_of(row)}" for row in events), default="")
+    ranked = defaultdict(list)
     for row in rows:
-        kind = row.observationType.lower()
-        if kind != "unclassified":
-            label = row.scientificName if kind == "animal" else _LABELS.get(kind, "")
-            ranked[row.classificationMethod.lower() == "machine", _of_event(row)].add(label)
-    entry.take_label(ranked[min(ranked)] if ranked else set())
+        if row.observationType.lower() != "unclassified":
+            ranked[by_machine(row), _of_event(row)].append(row)
+    best = ranked[min(ranked)] if ranked else []
+    kinds = [(row.observationType.lower(), row.scientificName) for row in best]
+    entry.take_label({name if kind == "animal" else _LABELS.get(kind, "") for kind, name in kinds})
+    entry.by_sequence = any(map(_of_event, best))
+    spans = {(row.eventStart, row.eventEnd) for row in best if _of_event(row)}
+    if entry.unusable == SEVERAL_LABELS and len(spans) > 1:
+        entry.unusable = "with several labels from overlapping events that no captureMethod tells apart"
 
-    drawn = [[getattr(row, column) for column in _BOX] for row in rows if not _of_event(row)]
+
+def _add_boxes(entry: Entry, rows: list[Any]) -> bool:
+    """Return whether any of the positions is a point, as distance sampling records them."""
+    drawn = [cells for row in rows if any(cells := [getattr(row, column) for column in _BOX])]
     try:
-        entry.boxes = [percent([float(cell.replace(",", ".")) for cell in box]) for box in drawn if any(box)]
-        if not all(isfinite(sum(box)) for box in entry.boxes):
+        sized = [cells if any(cells[2:]) else [*cells[:2], "0", "0"] for cells in drawn]
+        numbers = [[float(cell.replace(",", ".")) for cell in cells] for cells in sized]
+        if not all(isfinite(sum(box)) for box in numbers):
             raise ValueError
     except ValueError:
         entry.box_fault = f"has an observation whose {', '.join(_BOX)} are not four numbers"
+        return False
+    entry.boxes = [percent(box) for box in numbers if not 0 <= min(box[2:]) < _POINT]
     entry.frame = PERCENT
+    return len(entry.boxes) < len(numbers)

@@ -15,6 +15,7 @@ from tdlib.data.images import too_bright
 from tdlib.data.own import leaks
 from tdlib.data.own.formats import read_listing
 from tdlib.data.own.listing import Entry, Listing, crosswise
+from tdlib.data.own.names import alike
 from tdlib.data.own.verify import identity, verify_images, verify_masks
 from tdlib.data.splits import assign_splits, usual_folds
 from tdlib.data.verify import Sound
@@ -50,13 +51,14 @@ class Check:
             f"{column}s": dict(sorted(Counter(self.table[column].dropna()).items()))
             for column in ("label", "domain", "split")
         }
-        return {"images": len(self.table), **counts, "faults": self.faults, "warnings": self.warnings}
+        images = {"images": len(self.table), "images_with_boxes": sum(map(bool, self.table.boxes))}
+        return {**images, **counts, "faults": self.faults, "warnings": self.warnings}
 
     def text(self) -> str:
         found, table = self.as_json(), self.table
         lines = [
             printable(f"{len(table):,} images, read as {self.listing.format}."),
-            f"{sum(map(bool, table.boxes)):,} have boxes, and {table['mask'].count():,} have masks.",
+            f"{found['images_with_boxes']:,} have boxes, and {table['mask'].count():,} have masks.",
         ]
         drawn = f" (drawn with seed 0; fold 0 of {self.folds})" if self.folds else ""
         for key, title in {"labels": "Labels", "domains": "Domains", "splits": f"Splits{drawn}"}.items():
@@ -101,6 +103,7 @@ def check(path: Path) -> Check:
     if len(table) and table.picture.isna().all():
         obstacle = f"No image could be opened. Their paths start from {listing.folder}."
     _check_labels(table, splits, listing)
+    _check_foregrounds(table, splits, listing)
     return Check(listing, table, content, folds, obstacle)
 
 
@@ -113,7 +116,26 @@ def _check_labels(table: pd.DataFrame, splits: list[pd.Series], listing: Listing
     if tested:
         listing.warn("Labels at no test domain, of which the result says nothing", list(labels - tested))
     if any(table.boxes) and EMPTY not in labels:
-        listing.warnings.append(f"No frame has the label '{EMPTY}', so Copy-Paste has no backgrounds.")
+        listing.warnings.append(
+            f"No frame has the label '{EMPTY}', so Copy-Paste has no backgrounds. If yours have another, "
+            f"rename it in a description file, as in `rename: {{blank: {EMPTY}}}`."
+        )
+
+
+def _check_foregrounds(table: pd.DataFrame, splits: list[pd.Series], listing: Listing) -> None:
+    outlined = table.boxes.map(bool).astype(bool) | table["mask"].notna()
+    if not outlined.any():
+        return
+    having = set(table.domain[outlined].dropna())
+    lacking = set(table.domain[table.label != EMPTY].dropna()) - having
+    if len(having) < len(lacking):
+        listing.warn("The only domains that have boxes or masks", list(having))
+    else:
+        listing.warn("Domains that have no box or mask", list(lacking))
+    bare = [str(n) for n, split in enumerate(splits) if not outlined[split.index[split == "train"]].any()]
+    if bare:
+        folds = f" in fold {' and '.join(bare)}" * (len(splits) > 1)
+        listing.warnings.append(f"No training image{folds} has a box, so Copy-Paste has nothing to paste.")
 
 
 def _usable(listing: Listing) -> list[Entry]:
@@ -179,11 +201,8 @@ def _examine(listing: Listing, entries: list[Entry]) -> tuple[pd.DataFrame, str]
 
 def _check_names(table: pd.DataFrame, listing: Listing) -> None:
     for column in ("label", "domain"):
-        spellings = defaultdict(list)
-        for name in sorted(set(table[column].dropna())):
-            spellings[re.sub(r"[\s_-]+", " ", name.casefold())].append(name)
-        alike = [" / ".join(names) for names in spellings.values() if len(names) > 1]
-        listing.warn(f"{column.title()}s that are spelled alike, and are counted apart", alike)
+        near = [" / ".join(names) for names in alike(set(table[column].dropna()), slips=column == "label")]
+        listing.warn(f"{column.title()}s that are spelled alike, and are counted apart", near)
     misnamed = [name for name in set(table.domain.dropna()) if name.lower() in ("train", "val", "test")]
     listing.warn("Domains that are named like splits, though a domain is a camera or a hospital", misnamed)
     labelled = table.dropna(subset=["picture", "label"]).drop_duplicates(["picture", "label"])

@@ -8,8 +8,10 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from tdlib.data.dataset import EMPTY
+from tdlib.data.detections import is_animal
 from tdlib.data.manifest import MAX_ROWS, limit
-from tdlib.data.own.listing import LENIENT, Entry, Listing, Numbers, records
+from tdlib.data.own.listing import LENIENT, PERCENT, Entry, Listing, Numbers, percent, records
 
 _Side = Annotated[float, Field(ge=-1, lt=1e9)]
 
@@ -36,10 +38,12 @@ class _Annotation:
     image_id: str
     category_id: str
     bbox: Numbers | tuple[()] | None = None
+    bbox_relative: Numbers | tuple[()] | None = None
+    sequence_level_annotation: bool | None = None
 
 
-def read(path: Path, content: dict[str, Any], labelled: bool) -> Listing:
-    listing = Listing(path.parent, "COCO Camera Traps", [path])
+def read(listing: Listing, content: dict[str, Any], labelled: bool) -> Listing:
+    path = listing.files[0]
     if not labelled:
         content = {"categories": [], "annotations": []} | content
     names: dict[str, str] = {}
@@ -59,22 +63,42 @@ def read(path: Path, content: dict[str, Any], labelled: bool) -> Listing:
             listing.faults.append(f"{where}: another image has the id {image.id!r}.")
     limit(path, len(entries), MAX_ROWS, "images")
 
-    labels, boxes = defaultdict(set), defaultdict(list)
+    notes = defaultdict(list)
     for where, note in records(listing, path, content, "annotations", _Annotation):
         if note.image_id not in entries:
             listing.faults.append(f"{where}: no image has the id {note.image_id!r}.")
         elif note.category_id not in names:
             listing.faults.append(f"{where}: no category has the id {note.category_id!r}.")
         else:
-            labels[note.image_id].add(names[note.category_id])
-            if note.bbox:
-                boxes[note.image_id].append(note.bbox)
+            notes[note.image_id].append(note)
     for key, entry in entries.items():
-        entry.take_label(labels.pop(key, set()))
-        entry.boxes = boxes.pop(key, ())
+        _annotate(entry, notes.pop(key, []), names)
     listing.entries = list(entries.values())
     _find_images(listing)
     return listing
+
+
+def _annotate(entry: Entry, notes: list[_Annotation], names: dict[str, str]) -> None:
+    """An image's own labels outrank its sequence's, and a species outranks a mere `animal`."""
+    kinds = {names[note.category_id].lower() for note in notes} - {"animal", EMPTY}
+    species = any(map(is_animal, kinds))
+    usable = [note for note in notes if not (species and names[note.category_id].lower() == "animal")]
+    own = [note for note in usable if not note.sequence_level_annotation]
+    entry.take_label({names[note.category_id] for note in own or usable})
+    entry.by_sequence = not own
+
+    pixels = [note.bbox for note in notes if note.bbox and any(note.bbox[2:])]
+    relative = [note.bbox_relative for note in notes if note.bbox_relative and not note.bbox]
+    relative = [box for box in relative if any(box[2:])]
+    if not relative:
+        entry.boxes = pixels or ()
+    elif not pixels:
+        entry.boxes, entry.frame = [percent(box) for box in relative], PERCENT
+    elif entry.frame:
+        across, down = entry.frame
+        entry.boxes = pixels + [(x * across, y * down, w * across, h * down) for x, y, w, h in relative]
+    else:
+        entry.box_fault = "has both a bbox and a bbox_relative, which needs its width and height"
 
 
 def _find_images(listing: Listing) -> None:

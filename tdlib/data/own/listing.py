@@ -12,12 +12,14 @@ from unicodedata import normalize
 from pydantic import ConfigDict, FiniteFloat, TypeAdapter, ValidationError
 
 from tdlib.data.boxes import Box, from_pixels
+from tdlib.data.compressed import DAMAGED, open_bytes
 from tdlib.data.manifest import MAX_BYTES, limit
 from tdlib.errors import InputError, some
 
 MAX_JSON_VALUES = 20_000_000
 PERCENT = (100, 100)
 """The frame of boxes that came as fractions, so that one may overrun the image by 2%."""
+NO_LABEL, SEVERAL_LABELS = "with no label", "with several labels"
 Numbers = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 LENIENT = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 _Shape = TypeVar("_Shape")
@@ -42,6 +44,8 @@ class Entry:
     """Why its boxes could not be read."""
     unusable: str = ""
     """Why a study leaves it out, such as "with several labels"."""
+    by_sequence: bool = False
+    """Whether the label was given to its whole sequence."""
     bits: int | None = None
     """How many bits are used, if the file has 16 and does not say. Give it to `read_upright`."""
 
@@ -53,7 +57,7 @@ class Entry:
         if len(labels) == 1 and "" not in labels:
             (self.label,) = labels
         else:
-            self.unusable = self.unusable or ("with several labels" if len(labels) > 1 else "with no label")
+            self.unusable = self.unusable or (SEVERAL_LABELS if len(labels) > 1 else NO_LABEL)
 
     def fractions(self, size: tuple[int, int]) -> list[Box]:
         """The boxes, as fractions of an upright image of this size."""
@@ -89,7 +93,7 @@ class Listing:
     faults: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     detected: bool = False
-    """Whether MegaDetector has looked at any of the images."""
+    """Whether a detector has looked at any of the images."""
 
     def name(self, path: str) -> str:
         """One spelling of a path, which stays the same when the folder moves."""
@@ -119,14 +123,15 @@ def percent(box: Sequence[float]) -> Numbers:
 def load_json(path: Path) -> Any:
     try:
         limit(path, path.stat().st_size, MAX_BYTES, "bytes")
-        data = path.read_bytes()
+        with open_bytes(path) as file:
+            limit(path, len(data := file.read(MAX_BYTES + 1)), MAX_BYTES, "bytes once unpacked")
         limit(path, sum(map(data.count, b",[{")), MAX_JSON_VALUES, "values")
         return json.loads(data)
     except InputError:
         raise
     except RecursionError:
         raise InputError(f"{path} is nested too deeply; the limit is about 900 levels.") from None
-    except (OSError, ValueError) as error:
+    except (*DAMAGED, ValueError) as error:
         raise InputError(f"Cannot read {path} as JSON: {error}.") from None
 
 

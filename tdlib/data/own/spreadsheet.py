@@ -1,28 +1,29 @@
 """A manifest: a row for each image, in CSV, TSV or xlsx."""
 
 from difflib import get_close_matches
-from pathlib import Path
 
+import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from tdlib.data.manifest import read_manifest
+from tdlib.data.manifest import column_key
 from tdlib.data.own.listing import Entry, Listing, Numbers
 
-COLUMNS = ("path", "label", "domain", "split", "group", "region", "mask", "boxes", "width", "height")
 _BOXES: TypeAdapter[list[Numbers] | Numbers | None] = TypeAdapter(list[Numbers] | Numbers | None)
+_GROUPS = ("sequence", "sequenceid", "seqid", "burst", "event", "eventid", "slide", "slideid", "patient")
 
 
-def read(path: Path, labelled: bool) -> Listing:
-    listing, needed = Listing(path.parent, "a manifest", [path]), 3 if labelled else 1
-    table = read_manifest(path, COLUMNS[:needed], COLUMNS[needed:], listing.faults)
+def read(listing: Listing, table: pd.DataFrame) -> Listing:
+    """`table` is what `columns.read` gives."""
+    unread = [name.lower() for name in table.attrs["unread"]]
     for column in ("split", "group", "mask", "boxes"):
-        near = get_close_matches(column, [name.lower() for name in table.attrs["unread"]], n=1)
+        near = get_close_matches(column, unread, n=1)
+        near += [name for name in unread if column == "group" and column_key(name) in _GROUPS]
         if near and not any(table[column]):
             listing.warnings.append(f"The column '{near[0]}' is not read. Should it be named '{column}'?")
 
-    for line, image, label, domain, split, group, region, mask, boxes, width, height in table.itertuples():
-        entry = Entry(listing.name(image), f"line {line}", label, domain, split, group, region)
-        entry.mask = listing.name(mask)
+    for line, image, *texts, mask, boxes, width, height, unusable in table.itertuples():
+        entry = Entry(listing.name(image), f"line {line}", *texts)
+        entry.mask, entry.unusable = listing.name(mask), unusable
         listing.entries.append(entry)
         try:
             found = _BOXES.validate_json(boxes) if boxes else None

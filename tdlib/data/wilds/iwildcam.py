@@ -1,13 +1,15 @@
 """iWildCam, with the masks and boxes that Gao et al. published for it."""
 
 import json
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import pandas as pd
 from PIL import Image
 
 from tdlib.data.boxes import Box
 from tdlib.data.dataset import EMPTY, Dataset
+from tdlib.data.detections import animal_categories, usual_threshold
 from tdlib.data.images import read_rgb
 from tdlib.data.wilds.release import Release, read_columns, require
 from tdlib.data.wilds.verify import verified_content
@@ -95,7 +97,11 @@ def _detections(path: Path, ids: list[str]) -> list[tuple[list[Box], float]]:
     """Each image's boxes, and the confidence of the best."""
     found, where = [], ""
     try:
-        entries = {entry["id"]: entry for entry in json.loads(path.read_bytes())["images"]}
+        output = json.loads(path.read_bytes())
+        if all("id" in entry for entry in output["images"]):
+            entries = {entry["id"]: entry for entry in output["images"]}
+        elif not (entries := _from_standard(output)).keys() & set(ids):
+            raise ValueError("none of its files is an image of this dataset")
         for image_id in ids:
             entry, where = entries.get(image_id, {}), f", image {image_id}"
             boxes = [_clipped(*each["bbox"]) for each in entry.get("detections") or []]
@@ -103,9 +109,22 @@ def _detections(path: Path, ids: list[str]) -> list[tuple[list[Box], float]]:
             found.append(([box for box in boxes if min(box[2:]) > 0], confidence))
     except KeyError as error:
         raise InputError(f"{path}{where}: there is no {error}.") from None
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"Cannot read {path}{where}: {error}.") from None
     return found
+
+
+def _from_standard(output: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """MegaDetector's own output names files, and includes people and the faintest of detections.
+
+    Those that are kept have passed the file's own threshold, so they count as certain.
+    """
+    animals, threshold, entries = animal_categories(output), usual_threshold(output), {}
+    for entry in output["images"]:
+        found = entry.get("detections") or []
+        sure = [each for each in found if str(each["category"]) in animals and each["conf"] >= threshold]
+        entries[PureWindowsPath(entry["file"]).stem] = {"detections": sure, "max_detection_conf": 1.0}
+    return entries
 
 
 def _clipped(x: float, y: float, width: float, height: float) -> Box:
