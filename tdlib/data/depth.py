@@ -27,7 +27,7 @@ def is_deep(image: ImageFile.ImageFile) -> bool:
         return False
     if is_planar(image):
         return isinstance(image, TiffImageFile) and image.tag_v2[BITSPERSAMPLE][0] == 16
-    return bool(re.match("RGB[AX]?;16", _raw_mode(image.tile[0].args)))
+    return bool(re.match("RGB[AaX]?;16", _raw_mode(image.tile[0].args)))
 
 
 def is_planar(image: Image.Image) -> bool:
@@ -69,7 +69,7 @@ def _one_byte(path: Path, order: str) -> NDArray[np.uint16]:
     """The byte of each sample that would be the high one if the byte order were `L`ittle or `B`ig."""
     with Image.open(path) as image:
         for place, tile in enumerate(image.tile):
-            mode = f"{_raw_mode(tile.args).partition(';')[0]};16{order}"
+            mode = f"{_raw_mode(tile.args).partition(';')[0].upper()};16{order}"
             arguments = (mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode
             image.tile[place] = tile._replace(args=arguments)
         return np.asarray(image).astype(np.uint16)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
-from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, PREFIXES, TiffImageFile
+from PIL.TiffImagePlugin import EXTRASAMPLES, PHOTOMETRIC_INTERPRETATION, PREFIXES, TiffImageFile
 
 from tdlib.data import depth, tiff
 from tdlib.data.verify import check_images as check_images
@@ -77,7 +77,7 @@ def decode(path: Path, bits: int | None = None) -> Decoded:
             if isinstance(file, TiffImageFile) and file.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == 0:
                 values = 255 - values  # Zero is white, which Pillow heeds only up to 8 bits.
                 steps.append("inverted")
-        image = _upright(file if values is None else Image.fromarray(values), file)
+        image = _upright(file if values is None else _from_values(values, file), file)
         if image.has_transparency_data and np.asarray(image := image.convert("RGBA"))[..., 3].min() < 255:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
             steps.append("over-white")
@@ -124,6 +124,13 @@ def _values(file: ImageFile.ImageFile, path: Path, steps: list[str]) -> NDArray 
         return None
     steps += ["planes"] * (depth.is_planar(file) and file.tile[0].codec_name == "raw")
     return depth.samples(file, path)
+
+
+def _from_values(values: NDArray, file: ImageFile.ImageFile) -> Image.Image:
+    image = Image.fromarray(values)
+    if image.mode == "RGBA" and isinstance(file, TiffImageFile) and file.tag_v2.get(EXTRASAMPLES) == (1,):
+        return Image.frombytes("RGBa", image.size, image.tobytes()).convert("RGBA")  # Premultiplied.
+    return image
 
 
 def _upright(image: Image.Image, file: ImageFile.ImageFile) -> Image.Image:

@@ -74,7 +74,7 @@ def test_two_likely_columns_are_refused_with_advice_that_works(tmp_path, rows, d
     assert triples(described(advice)) == expected(rows)
 
 
-@pytest.mark.parametrize("marks", [(0, 1), (0.0, 1.0), ("FALSE", "TRUE"), ("", 1)])
+@pytest.mark.parametrize("marks", [(0, 1), (0.0, 1.0), ("FALSE", "TRUE"), ("", "1,00E+00")])
 @pytest.mark.parametrize(("write", "suffix"), [(write_csv, "csv"), (write_xlsx, "xlsx")])
 def test_a_table_of_labels_beside_the_images_table_is_joined(tmp_path, rows, marks, write, suffix):
     path, _ = two_tables(tmp_path, rows, write, marks, suffix)

@@ -183,6 +183,13 @@ def test_every_depth_in_16_bits(tmp_path, bits, colour, options):
     assert np.array_equal(read_upright(path), RGB if colour else RGB[..., [0, 0, 0]])
 
 
+@pytest.mark.parametrize(("kind", "stored"), [(1, 20), (2, 100)], ids=["premultiplied", "straight"])
+def test_transparency_in_16_bits(tmp_path, kind, stored):
+    values = deepened(np.array([[[stored] * 3 + [51], [255] * 4]]), 12)
+    path = write_tiff(tmp_path / "a.tif", [values], {338: [kind]})
+    assert read_upright(path).getpixel((0, 0)) == (20 + 204,) * 3
+
+
 def test_compressed_planes_are_read_only_at_full_depth(tmp_path):
     options = {"planar": True, "deflate": True}
     assert np.array_equal(read_upright(write_tiff(tmp_path / "a.tif", [deepened(RGB, 16)], **options)), RGB)

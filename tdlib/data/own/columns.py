@@ -22,9 +22,7 @@ _SYNONYMS = {
     "domain": ["site siteid location locationid camera cameraid station hospital center centre"],
 }
 """Tried in turn, and only for a required column that is absent. Two of one turn are ambiguous."""
-_MARKS = dict.fromkeys(["1", "1.0", "1,0", "true"], True) | dict.fromkeys(
-    ["0", "0.0", "0,0", "false", ""], False
-)
+_WORDS = {"true": "1", "false": "0", "": "0"}
 _ONE_HOT_SHARE, _MOST_NEIGHBOURS = 0.8, 20
 _Roles = dict[str, list[str]]
 
@@ -112,8 +110,17 @@ def _roles(cells: pd.DataFrame, description: Description, needed: Sequence[str])
     return {role: names for role, names in roles.items() if names}
 
 
+def _mark(cell: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(_WORDS.get(cell.lower(), cell.replace(",", "."))))
+    except ValueError:
+        return None
+
+
 def _marks(cells: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({name: cells[name].str.lower().map(_MARKS) for name in cells}, cells.index)
+    """Each cell as True or False, or as a gap if it is neither 0 nor 1."""
+    marks = {name: cells[name].map({cell: _mark(cell) for cell in cells[name].unique()}) for name in cells}
+    return pd.DataFrame(marks, cells.index)
 
 
 def _one_hot(cells: pd.DataFrame) -> list[str]:
