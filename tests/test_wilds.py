@@ -16,7 +16,7 @@ import wilds_layouts as layouts
 from PIL import Image
 
 from tdlib.data import load_dataset
-from tdlib.data.wilds import fmow, unpack, verify
+from tdlib.data.wilds import fmow, unpack
 from tdlib.errors import InputError, MissingData
 from tdlib.metrics import score
 from tdlib.needs import check_needs
@@ -188,6 +188,32 @@ def test_detections_are_clipped_or_refused(root, tmp_path):
         load_dataset("iwildcam", tmp_path)
 
 
+@pytest.mark.parametrize("stated", [{}, {"typical_detection_threshold": 0.2}])
+def test_megadetector_s_own_output_serves_iwildcam(root, tmp_path, stated):
+    names = pd.read_csv(copy_of("iwildcam", root, tmp_path) / "metadata.csv").filename[:3]
+    animal, other = [0.25, 0.5, 0.25, 0.5], [0, 0, 0.1, 0.1]
+    clutter = [{"category": "2", "conf": 0.9, "bbox": other}, {"category": "1", "conf": 0.01, "bbox": other}]
+    images = [
+        {
+            "file": f"D:\\train\\{name}",
+            "detections": [{"category": "1", "conf": conf, "bbox": animal}, *clutter],
+        }
+        for name, conf in zip(names, (0.9, 0.3, 0.1), strict=True)
+    ]
+    output = {"info": {"detector_metadata": stated}, "detection_categories": {"1": "animal", "2": "person"}}
+    (tmp_path / "megadetector_results.json").write_text(json.dumps(output | {"images": images}))
+    dataset = load_dataset("iwildcam", tmp_path)
+    assert [dataset.boxes(row) for row in range(4)] == [
+        [tuple(animal)],
+        [tuple(animal)] * len(stated),
+        [],
+        [],
+    ]
+    (tmp_path / "megadetector_results.json").write_text(json.dumps({"images": [{"file": "other.jpg"}]}))
+    with pytest.raises(InputError, match="none of its files"):
+        load_dataset("iwildcam", tmp_path)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_damage_after_a_good_read_is_named_and_counted(name, root, tmp_path):
     folder = copy_of(name, root, tmp_path)
@@ -202,7 +228,7 @@ def test_damage_after_a_good_read_is_named_and_counted(name, root, tmp_path):
 
 def test_images_are_decoded_once(root, monkeypatch):
     first = load_dataset("iwildcam", root)
-    monkeypatch.setattr(verify, "_decode", lambda path: pytest.fail(f"{path} was decoded again"))
+    monkeypatch.setattr(Image, "open", lambda path: pytest.fail(f"{path} was decoded again"))
     assert load_dataset("iwildcam", root / "iwildcam_v2.0").fingerprint == first.fingerprint
 
 
