@@ -3,10 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: replicate test test-quick test-slurm test-wheel lint lab notebooks
+.PHONY: replicate real test test-quick test-slurm test-wheel lint lab notebooks
 
 replicate: $(READY)
 	$(BIN)/tdlib replicate quick
+
+real: $(READY)
+	$(if $(DATA),,$(BIN)/tdlib fetch real)
+	$(BIN)/tdlib replicate real $(if $(DATA),--data "$(DATA)")
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests notebooks -n logical --maxprocesses 4 --dist loadscope \

@@ -7,7 +7,8 @@ epochs: 50
 batch_size: 64
 lr: 1e-4
 schedule: constant
-lr_decay: 0.96  # For each epoch. `--set decay_at=validation` decays as the authors' code does.
+lr_decay: 0.96
+decay_at: validation  # As the authors' code does. `--set decay_at=epoch` decays once an epoch.
 validate_every: 1000
 within_epoch: validation
 datasets: [fmow]

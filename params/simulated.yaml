@@ -1,6 +1,6 @@
 title: Both papers on three simulators
 about: >-
-  All seventeen methods, untuned, with one budget for each dataset. The images are simulated, so this shows
+  The papers' methods and their controls, untuned, with one budget for each dataset. The images are simulated, so this shows
   mechanisms and is no evidence for the papers.
 seeds: 3
 lr: 3e-3
@@ -15,6 +15,7 @@ datasets:
       erm: {validate_every: 22}
   sim-hospitals:
     steps: 400
+    methods: [colour_jitter]
   sim-land:
     epochs: 10
     batch_size: 64
@@ -31,6 +32,8 @@ datasets:
           batch 32: {batch_size: 32, validate_every: 20}
           batch 20: {batch_size: 20, validate_every: 30}
           + higher lr: {batch_size: 20, validate_every: 30, lr: 3e-3}
+          # As many steps as "+ higher lr" takes, and the same decay by the end.
+          batch 64, equal steps: {steps: 880, lr_decay: 0.987, validate_every: 10}
 methods:
   erm:
   flip:
@@ -47,5 +50,8 @@ methods:
   cdan:
   coral:
   irm:
+  erm_by_domain:
   group_dro:
+  erm_balanced:
   fish: {meta_lr: 0.5}  # The published 0.01 is for runs a hundred times as long.
+  erm_domain_by_domain:

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import torch
 import wilds_layouts as layouts
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from tdlib.analyse import accuracy, macro_f1, worst_region_accuracy
-from tdlib.metrics import resampled, score
+from tdlib.metrics import auroc, resampled, score
 
 
 def predictions(seed, count=300):
@@ -64,3 +64,17 @@ def test_a_draw_of_domains_scores_as_their_repeated_rows(metric):
 def test_labels_that_do_not_pair_are_refused(true, guessed):
     with pytest.raises(ValueError, match="one length"):
         macro_f1(true, guessed)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_auroc_is_scikit_learns_over_the_classes_present(seed):
+    rng = np.random.default_rng(seed)
+    true, chances = rng.choice([0, 1, 3], 60), rng.dirichlet(np.ones(4), 60).round(1)
+    expected = np.mean([roc_auc_score(true == label, chances[:, label]) for label in (0, 1, 3)])
+    assert auroc(true, chances) == pytest.approx(expected)
+
+
+def test_auroc_ignores_a_shifted_threshold_and_needs_two_classes():
+    tumour = np.array([0.01, 0.02, 0.03, 0.04])
+    assert auroc([0, 0, 1, 1], np.stack([1 - tumour, tumour], axis=1)) == 1
+    assert np.isnan(auroc([1, 1], [[0.5, 0.5], [0.2, 0.8]]))

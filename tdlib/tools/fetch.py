@@ -19,15 +19,20 @@ ORIGINS = {
         "ACM40960/wildlife-species-recognition/931a70f8b0010d14a184d0ff1ba4ebd2b66d892c/data/night_wildlife"
     ),
     "camelyon16-tiles": "DIDSR/dldp/00bfbe7e4d0abbaab8942ccb3505f5069c833a45/data/sample_patches_256",
+    "brca-m2c": "TopoXLab/Dataset-BRCA-M2C/90e595410a9c5f0baa6b45aecf671bc87f576d1e",
     "fmow-erm-logs": "djertnerap/The_WILD_Guess/99917b798df9701b15bd8683b3eca1d071832f57/logs_50_Epoch_ERM",
 }
 REGISTRY = Path(__file__).with_name("samples.sha256")
 """As `sha256sum` writes it. A sample's `manifest.csv` holds the checksums of its images."""
 RETRIES = 2
 
-_ALIASES = {"real-cameras": "cct-night", "real-hospitals": "camelyon16-tiles"} | {
-    name: str(source.files) for name, source in SOURCES.items() if source.files in ORIGINS
+_STUDIES = {
+    "real-cameras": "cct-night",
+    "real-cameras-probe": "cct-night",
+    "real-cells": "brca-m2c",
+    "real-hospitals": "camelyon16-tiles",
 }
+_ALIASES = _STUDIES | {name: str(source.files) for name, source in SOURCES.items() if source.files in ORIGINS}
 _WILDS = {"iwildcam": "iwildcam_v2.0", "camelyon17": "camelyon17_v1.0", "fmow": "fmow_v1.1"}
 _WILDS |= {f"paper-{name}": _WILDS[name] for name in ("iwildcam", "camelyon17")}
 _WILDS |= {f"baselines-{name}": _WILDS[name] for name in ("iwildcam", "fmow")}
@@ -38,7 +43,10 @@ def fetch(name: str, data: Path | None = None) -> Path:
 
     Files gather in a hidden folder, which a second try continues, and move into place once all are there.
     """
-    name = known("sample", name, [*(ORIGINS | _ALIASES), *_WILDS])
+    name = known("sample", name, [*(ORIGINS | _ALIASES), *_WILDS, "real"])
+    if name == "real":
+        fetch("brca-m2c", data)
+        return fetch("cct-night", data).parent
     if name in _WILDS:
         raise InputError(
             f"tdlib does not download WILDS. Bring {_WILDS[name]}, unpacked or as a .tar.gz, from "

@@ -11,9 +11,9 @@ from toy_data import BOX, images_of, noise, rng, toy
 
 from tdlib import tensors
 from tdlib.augment import Cutout, Flip, RandAugment, StainJitter
+from tdlib.augment.build import make_augmentation
 from tdlib.methods import METHODS
 from tdlib.settings import make_settings
-from tdlib.train.batches import make_augmentation
 
 AUGMENTED = [name for name, method in METHODS.items() if method.augmentation]
 GATED = [name for name in AUGMENTED if "p" in METHODS[name].parameters]

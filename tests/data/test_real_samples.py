@@ -9,6 +9,7 @@ from PIL import Image
 
 from tdlib.augment.copy_paste import background_pools
 from tdlib.data import load_dataset
+from tdlib.data.splits import resplit
 from tdlib.errors import InputError
 
 
@@ -97,3 +98,30 @@ def test_truncated_and_missing_frames_are_named_and_counted(samples, manifest, t
     with pytest.raises(InputError, match="2 of 3 images") as refusal:
         load_dataset("cct-night", tmp_path)
     assert f"{truncated} (truncated" in str(refusal.value) and f"{missing} (missing)" in str(refusal.value)
+
+
+def test_brca_m2c_tests_each_hospital_once_and_keeps_patients_whole(samples):
+    whole = load_dataset("brca-m2c", samples)
+    assert (len(whole.table), whole.table.group.nunique(), whole.resampled_by) == (24_939, 113, "group")
+    folds = [resplit(whole, fold=fold).table for fold in range(whole.folds)]
+    tested, validated = (
+        [site for table in folds for site in set(table.domain[table.split == split])]
+        for split in ("test", "val")
+    )
+    assert sorted(tested) == sorted(set(whole.table.domain)) and len(tested) == 12
+    assert len(validated) == len(set(validated))
+    for table in folds:
+        assert table.domain[table.split == "train"].nunique() >= 2
+        assert set(table.groupby("group").split.nunique()) == {1}
+        assert table.groupby("split").label.nunique().to_dict() == dict.fromkeys(
+            ["id_test", "test", "train", "val"], 3
+        )
+
+
+def test_a_brca_m2c_square_is_centred_on_its_cell(samples):
+    cells = load_dataset("brca-m2c", samples)
+    tile = cells.table.image[0].partition("#")[0]
+    y, x, kind = np.loadtxt(samples / "brca-m2c" / "labels" / f"{tile[:-4]}_gt_class_coords.txt", int)[0]
+    pixels = np.asarray(Image.open(samples / "brca-m2c" / "images" / tile).convert("RGB"))
+    assert np.array_equal(cells.images([0])[0].transpose(1, 2, 0), pixels[y - 24 : y + 24, x - 24 : x + 24])
+    assert cells.table.label[0] == kind - 1

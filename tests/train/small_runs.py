@@ -31,7 +31,7 @@ def small(name, splits=("val", "test")):
 def settings_for(method, name="sim-cameras", **changes):
     usual = {"steps": 10, "batch_size": 8, "device": "cpu", "precision": "float32"}
     own = {"domains_per_batch": 2, "inner_steps": 3, "meta_lr": 0.5, "p": 1}
-    own = {key: value for key, value in own.items() if key in METHODS[method].parameters}
+    own = {key: value for key, value in own.items() if METHODS[method].parameters.get(key) is not None}
     return make_settings({"dataset": name, "method": method} | usual | own | changes)
 
 

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from tdlib.train.batches import Batch
 from tdlib.train.objectives.adversarial import Cdan, Dann, reverse_gradient
-from tdlib.train.objectives.coral import Coral, covariance_gap
+from tdlib.train.objectives.coral import Coral, moment_gap
 from tdlib.train.objectives.erm import Erm
 from tdlib.train.objectives.fish import Fish
 from tdlib.train.objectives.group_dro import GroupDro
@@ -98,19 +98,21 @@ def test_the_adversarial_methods_move_three_groups_at_three_rates(method):
 
 def test_coral_adds_the_gap_between_covariances():
     # The covariances are diag(2, 0) and diag(0, 8), and d is 2.
-    objective, gap = build(Coral, "coral", penalty=0.5), (2**2 + 8**2) / (4 * 2**2)
+    objective, gap = build(Coral, "coral", penalty=0.5), (2**2 + 8**2) / 2**2
     loss = objective.loss(BATCH, 1)
     assert loss.item() == pytest.approx(np.mean(RISKS) + 0.5 * gap)
-    # With the featurizer diag(a, b) the gap is (4a⁴ + 64b⁴) / 16, whose slopes at 1 are 1 and 16.
+    # With the featurizer diag(a, b) the gap is (4a⁴ + 64b⁴) / 4, whose slopes at 1 are 4 and 64.
     penalty = loss - Erm.loss(objective, BATCH, 1)
-    assert gradients(penalty, objective.model.featurizer) == pytest.approx([0.5, 0, 0, 8])
+    assert gradients(penalty, objective.model.featurizer) == pytest.approx([2, 0, 0, 32])
 
 
-def test_coral_averages_over_pairs_and_ignores_the_means():
+def test_coral_averages_over_pairs_and_counts_the_means_too():
     domains = [np.random.default_rng(n).normal(10 * n, n, (3 + n, 4)) for n in (1, 2, 3)]
-    a, b, c = (np.cov(features.T) for features in domains)
-    expected = np.mean([np.linalg.norm(gap) ** 2 / (4 * 4**2) for gap in (a - b, a - c, b - c)])
-    assert covariance_gap([torch.tensor(each) for each in domains]).item() == pytest.approx(expected)
+    expected = sum(
+        np.mean([np.linalg.norm(gap) ** 2 / gap.size for gap in (a - b, a - c, b - c)])
+        for a, b, c in ([np.cov(each.T) for each in domains], [each.mean(axis=0) for each in domains])
+    )
+    assert moment_gap([torch.tensor(each) for each in domains]).item() == pytest.approx(expected)
 
 
 def test_irms_slope_is_the_derivative_by_a_scale_on_the_logits():
