@@ -22,12 +22,12 @@ Study = Annotated[str, Argument(help="A study's name, such as quick or real-came
 StudyDir = Annotated[Path, Argument(metavar="DIR", help="A study's folder.")]
 Data = Annotated[Path | None, Option(help="The folder that holds the datasets' folders, or your manifest.")]
 Out = Annotated[Path | None, Option(help="The study's folder.  [default: outputs/STUDY]")]
-Methods = Annotated[str | None, Option(help="Only these of the study's methods, such as erm,flip.")]
+Methods = Annotated[str | None, Option(help="Only these methods, the study's or built-in ones: erm,flip.")]
 Seeds = Annotated[int | None, Option(help="How many seeds: 3 means 0, 1, 2.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
 Jobs = Annotated[int | None, Option(help="Runs at a time.  [default: one a GPU, or one a core up to 4]")]
 Executor = Annotated[str, Option(metavar="local|slurm", help="Run here, or as a Slurm job array.")]
-DryRun = Annotated[bool, Option("--dry-run", help="List the runs, and train nothing.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Check the models and the data, and list the runs.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 
 
@@ -61,27 +61,30 @@ def run_study(
         print(unused, file=sys.stderr)
     planner = Planner((out or Path("outputs", params.name)).expanduser(), data)
     if dry_run:
-        return _show(list_runs(params, planner, tuning), as_json)
+        listing = list_runs(params, planner, tuning)
+        print(*listing.notes if as_json else (), sep="\n", end="\n" * as_json, file=sys.stderr)
+        return _show(listing, as_json)
 
     from tdlib.study.replicate import Replication
 
     work = Replication(params, planner, jobs, executor)
-    if not (work.tune() if tuning else work.replicate()):
+    if not (work.tune() if tuning else work.replicate()[1]):
         raise typer.Exit(1)
 
 
 @app.command()
 def report(
-    folder: StudyDir,
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Studies' folders, or folders of runs.")],
     images: Annotated[bool, Option(help="Show the dataset's images, or leave them out.")] = True,
+    reference: Annotated[str, Option(help="The method that differences are taken from.")] = "erm",
+    out: Annotated[
+        Path | None, Option(help="Where to write.  [default: DIR; for several, outputs/combined]")
+    ] = None,
 ) -> None:
-    """Rebuild a study's tables, figures and report from its records."""
-    from tdlib.analyse.collect import collect
-    from tdlib.folder import StudyFolder
-    from tdlib.report.page import write_report
+    """Rebuild the tables, figures and report of one study or several, from their records."""
+    from tdlib.report import write_report
 
-    collect(StudyFolder(folder))
-    print(write_report(StudyFolder(folder), images))
+    print(write_report(folders, out=out, reference=reference, images=images).summary)
 
 
 @app.command()
@@ -94,7 +97,7 @@ def export(folder: StudyDir) -> None:
 
 @app.command()
 def fetch(
-    name: Annotated[str, Argument(help="cct-night, camelyon16-tiles or fmow-erm-logs; or a real study.")],
+    name: Annotated[str, Argument(help="A sample, such as cct-night or brca-m2c, or a real study.")],
     data: Annotated[
         Path | None, Option(help="Where to put it.  [default: TDLIB_DATA, or your cache]")
     ] = None,

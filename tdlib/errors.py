@@ -2,6 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
@@ -34,3 +38,10 @@ def some(names: Sequence[str], most: int = 5) -> str:
     """A list short enough for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def bad_value(error: "ValidationError", name: str | None = None) -> InputError:
+    """pydantic's first complaint, in our words."""
+    fault = error.errors()[0]
+    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    return InputError(f"Bad value {fault['input']!r:.80} for {name or fault['loc'][0]}: {reason}.")

@@ -10,10 +10,23 @@ from typing import Any
 from uuid import uuid4
 
 import pandas as pd
+import yaml
 
 from tdlib.errors import InputError
 
-_TEXT_COLUMNS = ["class", "dataset", "domain", "group", "image", "method", "region", "run", "variant"]
+YAML_BYTES, YAML_VALUES = 2**17, 20_000
+_TEXT_COLUMNS = [
+    "class",
+    "dataset",
+    "domain",
+    "group",
+    "image",
+    "method",
+    "region",
+    "run",
+    "study",
+    "variant",
+]
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r'])")
 
 
@@ -59,7 +72,7 @@ def as_text(cell: str) -> str:
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Write a CSV file, whose text stays text in a spreadsheet."""
     quoted = {
-        column: table[column].astype(str).map(as_text, na_action="ignore")
+        column: table[column].fillna("").astype(str).map(as_text, na_action="ignore")
         for column in table.columns.intersection(_TEXT_COLUMNS)
     }
     packing = {"method": "gzip", "mtime": 0} if path.suffix == ".gz" else None
@@ -77,3 +90,35 @@ def read_table(path: Path) -> pd.DataFrame:
         raise InputError(f"Cannot read {path}: {error}.") from None
     text = table.columns.intersection(_TEXT_COLUMNS)
     return table.assign(**{column: table[column].fillna("").str.removeprefix("'") for column in text})
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text, so that `no` or `007` stays what it is, and refuses a key given twice."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        waiting, count = [node], 0
+        while waiting:  # An alias counts each time that it is used.
+            inner = waiting.pop().value
+            if isinstance(inner, list):
+                waiting += [part for each in inner for part in (each if isinstance(each, tuple) else [each])]
+            if (count := count + 1) > YAML_VALUES:
+                raise yaml.YAMLError(f"it has more than {YAML_VALUES:,} keys and values, which is the limit")
+        return super().construct_document(node)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.YAMLError(f"'{key.value}' is given again on line {key.start_mark.line + 1}")
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    if path.stat().st_size > YAML_BYTES:
+        raise InputError(f"{path} has more than {YAML_BYTES:,} bytes, which is the limit.")
+    try:
+        return yaml.load(path.read_bytes(), _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
+        raise InputError(f"Cannot read {path} as YAML: {reason}") from None

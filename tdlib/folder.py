@@ -6,10 +6,18 @@ from typing import Any, NamedTuple
 
 from tdlib.errors import InputError
 from tdlib.files import read_json, write_json
+from tdlib.methods import Method
 from tdlib.record import Run
 
 FORMAT = 2
 DEFAULT_VARIANT = "default"
+FACTS = ("kind", "evidence", "metric", "classes", "about", "resampled_by")
+"""What it records of each dataset."""
+
+
+def method_facts(method: Method) -> dict[str, Any]:
+    """What a report needs of a user's own method, so that it never imports their code."""
+    return {"control": method.control, "at_evaluation": method.at_evaluation, "needs": method.needs}
 
 
 class Entry(NamedTuple):
@@ -39,8 +47,14 @@ class StudyFolder:
     def entries(self) -> list[Entry]:
         return [Entry(**entry) for entry in self.about["runs"]]
 
+    @property
+    def runs_path(self) -> Path:
+        """`runs/`; or the folder itself, where `train` was told to put its runs there."""
+        loose = not (self.path / "runs").is_dir() and any(self.path.glob("*/run.json"))
+        return self.path if loose else self.path / "runs"
+
     def run(self, name: str) -> Run:
-        return Run(self.path / "runs" / name)
+        return Run(self.runs_path / name)
 
     def record_path(self, name: str) -> Path:
         return (

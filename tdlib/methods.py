@@ -25,7 +25,7 @@ class Method:
     title: str
     notebook: str
     family: Literal[
-        "baseline", "standard", "targeted", "ablation", "invariance", "domain", "control", "beyond"
+        "baseline", "standard", "targeted", "ablation", "invariance", "domain", "control", "beyond", "own"
     ]
     augmentation: str | None = None
     """A class in `tdlib.augment`, as `module:Class`. It is given the settings that it names."""
@@ -54,10 +54,19 @@ class Method:
     revision: int = 0
     """Raised when its results are corrected, so that it does not take up the runs from before."""
 
+    parts: tuple["Method", ...] = ()
+    """What a user's own method is made of."""
+    source: str = ""
+    """If its augmentation or objective is a user's own code, a hash of that."""
+
+    @property
+    def each_part(self) -> tuple["Method", ...]:
+        return self.parts or (self,)
+
     @property
     def draws(self) -> bool:
         """Whether it shows an image in another way each time."""
-        return bool(self.augmentation) and not self.at_evaluation
+        return any(part.augmentation and not part.at_evaluation for part in self.each_part)
 
     def suits(self, kind: str) -> bool:
         return KINDS[kind].offers.issuperset(self.needs)

@@ -4,7 +4,6 @@ from tdlib.data.dataset import EMPTY, Dataset
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError
 from tdlib.kinds import Need
-from tdlib.methods import METHODS
 from tdlib.selection import AT_EPOCHS
 from tdlib.settings import Settings
 
@@ -20,7 +19,7 @@ _BLIND_CUTOUT = "A box-aware {method} needs boxes, and {dataset} has none. {reme
 
 
 def check_needs(settings: Settings, dataset: Dataset) -> None:
-    lacks = [_LACKS[need] for need in METHODS[settings.method].needs if need not in dataset.has]
+    lacks = [_LACKS[need] for need in settings.spec.needs if need not in dataset.has]
     if settings.box_aware and "boxes" not in dataset.has:
         lacks.append(_BLIND_CUTOUT)
     if lacks:

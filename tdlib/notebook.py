@@ -1,9 +1,11 @@
 """What the notebooks share: turning their parameters into a run, and showing it."""
 
+import ast
 import inspect
 import io
+import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,13 @@ import numpy as np
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
+from tdlib.augment.build import make_augmentation
 from tdlib.data import store
 from tdlib.data.dataset import Pixels
 from tdlib.data.pictures import grid
 from tdlib.data.sources import load_dataset
 from tdlib.data.splits import resplit
 from tdlib.errors import InputError, known
-from tdlib.methods import METHODS
 from tdlib.metrics import TITLES
 from tdlib.needs import check_needs
 from tdlib.record import Run
@@ -25,32 +27,47 @@ from tdlib.report.style import BLUE, GREY, ORANGE, figure, sheet
 from tdlib.settings import Settings, make_settings
 from tdlib.table import Table
 from tdlib.train import train
-from tdlib.train.batches import make_augmentation
 
-__all__ = ["Experiment", "check_parameters", "published", "show", "show_source", "show_table", "sliders"]
+__all__ = ["Experiment", "published", "read_parameters", "show", "show_source", "show_table", "sliders"]
 _PLACES = ["data", "out", "store_folder"]
+_OF_A_RUN = [*Settings.model_fields, *_PLACES]
+_OUR_CELL, _PAPERMILLS_CELL = "# Parameters:", "# Parameters\n"
 
 
-def check_parameters(namespace: dict[str, Any], allowed: list[str]) -> dict[str, Any]:
-    """A notebook's parameters. papermill only warns of a misspelt one, so the first call refuses it."""
-    plain = str | int | float | Path | list | None
-    given = {
-        name: value
-        for name, value in namespace.items()
-        if isinstance(value, plain) and not name.startswith(("_", "PAPERMILL_")) and name not in ("In", "Out")
-    }
-    if namespace.get("_parameters_checked"):  # Later on, the other names are the reader's own variables.
-        return {name: value for name, value in given.items() if name in allowed}
-    checked = {known("parameter", name, allowed): value for name, value in given.items()}
-    namespace.update(checked, _parameters_checked=True)
-    return checked
+def read_parameters(allowed: Sequence[str] = tuple(_OF_A_RUN)) -> dict[str, Any]:
+    """What the cell of parameters set when it last ran, and what papermill added to that.
+
+    A misspelt name is refused, where papermill only warns. Other cells' variables are the reader's own.
+    """
+    variables = vars(sys.modules["__main__"])
+    cells = variables.get("In", [])
+    starts = [place for place, cell in enumerate(cells) if cell.startswith(_OUR_CELL)]
+    if not starts:  # Exported as a script, or with the cell's first line removed.
+        return {name: variables[name] for name in allowed if name in variables}
+    ours, *later = cells[starts[-1] :]
+    source = "\n".join([ours, *[cell for cell in later if cell.startswith(_PAPERMILLS_CELL)][-1:]])
+    names = [
+        node.id
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Name)
+        and isinstance(node.ctx, ast.Store)
+        and not node.id.startswith("PAPERMILL_")
+    ]
+    given = {known("parameter", name, allowed): variables[name] for name in names}
+    for name, value in given.items():
+        if isinstance(value, tuple):
+            raise InputError(
+                f"{name} is {value}, which is several values. Write a decimal with a point: 0.3."
+            )
+    variables.update(given)
+    return given
 
 
 class Experiment:
-    """One run, set by a notebook's parameters: any of `Settings`, and `data`, `out` and `store_folder`."""
+    """One run. `parameters` may hold any of `Settings`, and `data`, `out` and `store_folder`."""
 
-    def __init__(self, method: str, namespace: dict[str, Any]) -> None:
-        values = check_parameters(namespace, [*Settings.model_fields, *_PLACES])
+    def __init__(self, method: str, parameters: Mapping[str, Any]) -> None:
+        values = {name: parameters[name] for name in _OF_A_RUN if name in parameters}
         data, out, stored = (values.pop(name, None) for name in _PLACES)
         self.settings = settings = make_settings(values | {"method": method})
         whole = load_dataset(settings.dataset, data, settings.width_and_height)
@@ -65,7 +82,7 @@ class Experiment:
         sizes = ", ".join(
             f"{split} {len(dataset.rows(split))}" for split in ["train", *dataset.scored_splits]
         )
-        print(f"{METHODS[method].title} on {dataset.name} ({dataset.evidence}). Images: {sizes}.")
+        print(f"{settings.spec.title} on {dataset.name} ({dataset.evidence}). Images: {sizes}.")
 
     def on_defaults(self, dataset: str, **saved: Any) -> bool:
         """Whether this is the run that the notebook was saved with, whose scores have a known range."""
@@ -85,9 +102,8 @@ class Experiment:
         """Train, or resume, or find the finished run. `changes` replace settings, the method among them."""
         values = self.settings.model_dump()
         if "method" in changes:
-            values = {
-                key: value for key, value in values.items() if key not in METHODS[values["method"]].parameters
-            }
+            own = [*self.settings.spec.parameters, "definition"]
+            values = {key: value for key, value in values.items() if key not in own}
         return train(make_settings(values | changes), self.dataset, self.out)
 
     def show_result(self, run: Run) -> float:

@@ -52,6 +52,13 @@ class Run:
         """Where a study leaves the notebook if one of its cells raised."""
         return self.folder / "failed.ipynb"
 
+    @property
+    def model_path(self) -> Path:
+        return self.folder / "model"
+
+    def code_path(self, source: str) -> Path:
+        return self.folder / "code" / source[:10]
+
     def weights_path(self, step: int) -> Path:
         return self.folder / "weights" / f"step-{step}.safetensors"
 

@@ -4,14 +4,16 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from tdlib.backbones import IMAGENET, input_scale
+from tdlib.backbones import IMAGENET, identity, input_scale, located
 from tdlib.data.sources import SOURCES
-from tdlib.errors import InputError, known
-from tdlib.methods import METHODS, OWN_SETTINGS
+from tdlib.definition import Definition
+from tdlib.errors import InputError, bad_value, known
+from tdlib.methods import METHODS, OWN_SETTINGS, Method
 from tdlib.selection import RULES
 
 
@@ -34,6 +36,8 @@ class Settings(BaseModel):
     """A dataset's name."""
     method: str
     """A method's name."""
+    definition: Definition | None = None
+    """What a method of your own is made of. A study fills it in."""
     seed: Count = Field(0, ge=0, lt=2**32)
     """Decides the initial weights, the order of the data and the augmentations."""
     size: str | None = None
@@ -46,7 +50,7 @@ class Settings(BaseModel):
     """Hold out other domains and groups, in place of the dataset's own splits."""
 
     model: str = "small_cnn"
-    """`small_cnn`, which is four stride-2 convolutions, or any name in timm."""
+    """`small_cnn`, which is four stride-2 convolutions, or any name that timm takes."""
     pretrained: bool = False
     """Start from timm's weights for `model`."""
     frozen: Number = Field(0.0, ge=0, le=1)
@@ -118,7 +122,7 @@ class Settings(BaseModel):
 
     select: str | None = None
     """The selection rule that the study reports. Unset, the main metric on `val`, or without one `last`."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:1` or `mps`."""
     workers: Count = Field(4, ge=0)
     """Threads that decode images when there is no store."""
@@ -137,6 +141,18 @@ class Settings(BaseModel):
             raise ValueError("it must be like 96 or 160x112, from 16 to 4096")
         return "x".join(str(int(side)) for side in sides.groups(sides[1]))
 
+    @field_validator("device")
+    @classmethod
+    def _a_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+            raise ValueError("it must be auto, cpu, cuda, cuda:N or mps")
+        return device
+
+    @property
+    def spec(self) -> Method:
+        """The method's entry in the table of methods."""
+        return self.definition.method(self.method) if self.definition else METHODS[self.method]
+
     @property
     def width_and_height(self) -> tuple[int, int] | None:
         return (int(self.size.split("x")[0]), int(self.size.split("x")[1])) if self.size else None
@@ -150,7 +166,7 @@ class Settings(BaseModel):
     @property
     def corrections(self) -> list[str]:
         """What format 1 computed otherwise for these settings. Its runs then have other names."""
-        revision = METHODS[self.method].revision
+        revision = self.spec.revision
         applies = {
             f"revision {revision}": revision,
             "frozen statistics": self.pretrained and self.frozen,
@@ -161,6 +177,8 @@ class Settings(BaseModel):
     def run_name(self, fingerprint: str) -> str:
         """The run's folder: its dataset, method and seed, and a hash of its settings and its data."""
         decisive = self.model_dump(exclude_defaults=True, exclude=NOT_IDENTITY)
+        decisive |= {"model": identity(self.model)} if "model" in decisive else {}
+        decisive |= {"definition": self.definition.identity} if self.definition else {}
         described = json.dumps([decisive, fingerprint, *self.corrections], sort_keys=True)
         digest = hashlib.sha256(described.encode()).hexdigest()
         fold = f"-fold{self.fold}" if self.fold else ""
@@ -176,16 +194,29 @@ _CHOICES: dict[str, Any] = {"dataset": SOURCES, "method": METHODS, "select": RUL
 }
 
 
+def _validated(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise bad_value(error) from None
+
+
 def make_settings(given: Mapping[str, Any]) -> Settings:
     """Check values as a person typed them, and fill in the method's defaults for this kind of dataset."""
-    values = {}
+    values: dict[str, Any] = {}
+    choices = _CHOICES | ({"method": [str(given.get("method"))]} if given.get("definition") else {})
     for key, value in given.items():
         name = known("setting", key, Settings.model_fields)
         if value is not None and str(value).strip().lower() not in ("none", "null", "~"):
-            values[name] = known(name, value, _CHOICES[name]) if name in _CHOICES else value
+            values[name] = known(name, value, choices[name]) if name in choices else value
+    if absent := [name for name in ("dataset", "method") if name not in values]:
+        raise InputError(f"A run needs the setting '{absent[0]}'.")
     if "epochs" in values:
         values.pop("steps", None)
-    method, kind = METHODS[values["method"]], SOURCES[values["dataset"]].kind
+    if "model" in values:
+        values["model"] = located(values["model"], Path())
+    named = _validated({key: values[key] for key in ("dataset", "method", "definition") if key in values})
+    method, kind = named.spec, SOURCES[named.dataset].kind
     if not method.suits(kind):
         suited = [name for name, source in SOURCES.items() if method.suits(source.kind)]
         raise InputError(
@@ -193,14 +224,7 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
         )
     if foreign := sorted(OWN_SETTINGS.intersection(values).difference(method.parameters)):
         raise InputError(f"{values['method']} has no setting '{foreign[0]}'.")
-    try:
-        settings = Settings.model_validate(method.defaults(kind) | values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-        if fault["loc"][0] == "device":
-            reason = "it must be auto, cpu, cuda, cuda:N or mps"
-        raise InputError(f"Bad value {fault['input']!r} for {fault['loc'][0]}: {reason}.") from None
+    settings = _validated(method.defaults(kind) | values)
     if not (settings.probe and method.draws):  # Runs that cannot differ have one name.
         settings = settings.model_copy(update={"views": Settings.model_fields["views"].default})
     if settings.domains_per_batch and settings.batch_size < 2 * settings.domains_per_batch:

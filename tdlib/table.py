@@ -1,6 +1,7 @@
 """A table of text, and the one place that lays it out for a terminal, Markdown or LaTeX."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
@@ -13,6 +14,11 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
         "*": "{*}",
         "−": "$-$",
         "–": "--",
+        "’": "'",
+        "×": r"$\times$",
+        "σ": r"$\sigma$",
+        "α": r"$\alpha$",
+        "λ": r"$\lambda$",
     },
 }
 
@@ -22,29 +28,42 @@ class Table(NamedTuple):
     caption: str
     header: list[str]
     cells: list[list[str]]
+    bold: frozenset[tuple[int, int]] = frozenset()
+    """The row and the column of each cell that stands out."""
+
+    def _rows(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        return [
+            [
+                (bold if (row, column) in self.bold else "%s") % escape(cell)
+                for column, cell in enumerate(cells)
+            ]
+            for row, cells in enumerate([self.header, *self.cells], -1)
+        ]
 
     def markdown(self) -> str:
         def escape(text: str) -> str:
             return re.sub(r"([\\`*_|<>$&~]|\](?=\())", r"\\\1", " ".join(text.split()))
 
-        rows = [self.header, ["---"] * len(self.header), *self.cells]
-        return (
-            "".join(f"| {' | '.join(map(escape, row))} |\n" for row in rows) + f"\n{escape(self.caption)}\n"
-        )
+        header, *rows = self._rows(escape, "**%s**")
+        lines = [f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows]]
+        return "".join(lines) + f"\n{escape(self.caption)}\n"
 
     def latex(self) -> str:
-        """Needs the package booktabs."""
-        escape = str.maketrans(_LATEX)
-        rows = [
-            " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in [self.header, *self.cells]
-        ]
-        opening = [r"\begin{table}", rf"\caption{{{self.caption.translate(escape)}}}"]
+        """Needs the package booktabs, and no other. A letter that pdfLaTeX lacks is written as its number."""
+
+        def escape(text: str) -> str:
+            plain = " ".join(text.split()).translate(str.maketrans(_LATEX))
+            return re.sub(r"[^ -~À-Ïà-ïÑ-Ýñ-ýß]|[×÷]", lambda found: f"U+{ord(found[0]):04X}", plain)
+
+        header, *rows = (" & ".join(row) + r" \\" for row in self._rows(escape, r"\textbf{%s}"))
+        size = r"\small" if len(self.header) < 6 else r"\scriptsize\setlength{\tabcolsep}{3pt}"
+        opening = [r"\begin{table}", r"\centering", size, rf"\caption{{{escape(self.caption)}}}"]
         body = [
-            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
             r"\toprule",
-            rows[0],
+            header,
             r"\midrule",
-            *rows[1:],
+            *rows,
         ]
         return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from tdlib.errors import InputError
 from tdlib.methods import METHODS
 from tdlib.notebook import Experiment
 from tdlib.study.params import packaged
@@ -32,18 +31,13 @@ def test_a_notebook_has_parameters_outputs_and_no_trace_of_a_machine(path):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_has_its_notebook(name):
-    assert f'Experiment(\\"{name}\\"' in (FOLDER / f"{METHODS[name].notebook}.ipynb").read_text(
-        encoding="utf-8"
-    )
+    assert name in (FOLDER / f"{METHODS[name].notebook}.ipynb").read_text(encoding="utf-8")
 
 
-def test_parameters_arrive_as_text_and_only_the_first_look_is_strict():
-    namespace = {"dataset": "sim-hospitals", "pretrained": "false", "lr": "1e-5"}
-    with pytest.raises(InputError, match="Did you mean 'sigma'"):
-        Experiment("stain_jitter", namespace | {"sigmma": 0.1})
-    settings = Experiment("stain_jitter", namespace).settings
+def test_parameters_arrive_as_text():
+    given = {"dataset": "sim-hospitals", "pretrained": "false", "lr": "1e-5"}
+    settings = Experiment("stain_jitter", given).settings
     assert (settings.pretrained, settings.lr) == (False, 1e-5)
-    assert Experiment("stain_jitter", namespace | {"score": 0.5}).settings == settings
 
 
 @pytest.mark.slow

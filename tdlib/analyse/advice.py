@@ -6,7 +6,6 @@ import numpy as np
 
 from tdlib.analyse.intervals import LEAST_DOMAINS, Interval
 from tdlib.analyse.scores import Row, Scores
-from tdlib.methods import METHODS
 from tdlib.metrics import TITLES, score
 
 
@@ -21,25 +20,35 @@ class Advice(NamedTuple):
 def advise(scores: Scores) -> Advice:
     erm, places = scores.main("erm"), scores.traits.places
     if len(scores.rows) == 1:
-        chosen, why = scores.rows[0], "It is the only method that was run."
+        picked, why = scores.rows[0], "It is the only method that was run."
     elif "val" in scores.splits:
-        chosen = scores.best(scores.rows) or scores.rows[0]
-        why = f"{chosen.title} scored best on the {places} held out for validation."
+        picked = scores.best(scores.rows) or scores.rows[0]
+        why = f"{picked.title} scored best on the {places} held out for validation."
     else:
-        chosen = scores.targeted or scores.rows[0]
-        why = f"Too few {places} are left for validation, so {chosen.title} is the default choice."
+        picked = scores.targeted or scores.rows[0]
+        why = f"Too few {places} are left for validation, so {picked.title} is the default choice."
+    chosen = picked
+    if winners := [row for _, row in picked.by_fold]:
+        # Only the folds' own choices have a test score that their choosing did not see.
+        chosen = max(winners, key=lambda row: (winners.count(row), scores.by_seed(row, "val").mean()))
+        why = (
+            f"On the {places} held out for validation, the folds chose in turn "
+            f"{' / '.join(row.title for row in winners)}. The score that follows is of those choices."
+        )
 
     sentences = [why]
     if erm:
-        compared = dict.fromkeys(row for row in (chosen, scores.targeted) if row and row != erm)
+        compared = dict.fromkeys(row for row in (picked, scores.targeted) if row and row != erm)
         sentences += [_gain(scores, row, erm) for row in compared]
-    verdict = scores.difference(chosen, erm).verdict() if erm and chosen != erm else None
-    if erm and (chosen == erm or verdict == "contradicted"):
+    gain = scores.difference(picked, erm) if erm and chosen != erm else None
+    if erm and (gain is None or gain.verdict() == "contradicted"):
         chosen, opening = erm, "Use plain training (ERM)."
+    elif gain is None or gain.verdict() == "supported":
+        opening = f"Use {chosen.title}."
+    elif round(gain.estimate, 3) > 0:
+        opening = f"Use {chosen.title}, though its gain is not certain."
     else:
-        opening = f"Use {chosen.title}" + (
-            ", though its gain is not certain." if verdict == "inconclusive" else "."
-        )
+        opening = f"Use {chosen.title} or plain training (ERM): test did not bear out its lead on validation."
 
     if scores.by_seed(chosen).mean() <= (guess := _guessing(scores, chosen)):
         opening += (
@@ -47,12 +56,12 @@ def advise(scores: Scores) -> Advice:
             f"scores {100 * guess:.1f}% {TITLES[scores.metric]}."
         )
     domains = scores.confusion.domain[scores.confusion.split == "test"].nunique()
-    if domains < LEAST_DOMAINS:
+    if domains < LEAST_DOMAINS and scores.resampled_by == "domain":
         sentences.append(
             f"With fewer than ten unseen {places} ({domains} here), an interval covers only the luck of "
             "training. Your next one may differ by more."
         )
-    if METHODS[chosen.method].at_evaluation:
+    if scores.method(chosen).at_evaluation and "foregrounds" in scores.method(chosen).needs:
         sentences.append(
             f"{chosen.title} needs boxes for new images too, as good as those it was tested with."
         )
@@ -84,22 +93,23 @@ def _guessing(scores: Scores, row: Row) -> float:
 
 def _gain(scores: Scores, row: Row, erm: Row) -> str:
     gain = scores.difference(row, erm)
-    change = "gain" if gain.estimate >= 0 else "loss"
     ours, plain = (100 * scores.by_seed(each).mean() for each in (row, erm))
+    name = "each fold’s choice" if row.by_fold else row.title
     return (
-        f"On {scores.traits.places} that training never saw, {row.title} has {ours:.1f}% "
-        f"{TITLES[scores.metric]} and plain training {plain:.1f}%: a {change} of "
-        f"{100 * abs(gain.estimate):.1f} points. {_certainty(gain)}"
+        f"On {scores.traits.places} that training never saw, {name} has {ours:.1f}% {TITLES[scores.metric]} "
+        f"and plain training {plain:.1f}%: {change(gain)}, {chance(gain)}."
     )
 
 
-def _certainty(gain: Interval) -> str:
-    if np.isnan(gain.low):
-        return "How sure that is cannot be said: it takes three seeds or more, whose results differ."
-    meaning = {
-        "supported": "so the gain is unlikely to be chance",
-        "contradicted": "so it very likely does harm",
-        "inconclusive": "so it may be chance",
-    }
-    low, high = (f"{100 * value:+.1f}".replace("-", "−") for value in gain[1:])
-    return f"The 95% interval runs from {low} to {high}, {meaning[gain.verdict()]}."
+def change(gap: Interval) -> str:
+    """A difference in words, with its interval."""
+    size = f"{100 * abs(gap.estimate):.1f}"
+    words = "no change" if size == "0.0" else f"a {'gain' if gap.estimate > 0 else 'loss'} of {size} points"
+    low, high = (Interval(each).text() for each in (gap.low, gap.high))
+    return words if np.isnan(gap.low) else f"{words} (95% interval {low} to {high})"
+
+
+def chance(gap: Interval) -> str:
+    if np.isnan(gap.low):
+        return "but how sure that is cannot be said without three seeds whose results differ"
+    return "which may be chance" if gap.verdict() == "inconclusive" else "which is unlikely to be chance"

@@ -33,6 +33,9 @@ class Claim(NamedTuple):
     shown: tuple[str, float] = ("+.1f", 100)
     """A format and a factor. Scores are shown in points."""
     built_into_simulator: bool = False
+    size: float | None = None
+    """The size of the paper's effect, where it gives one."""
+    headline: bool = False
 
 
 def _need(scores: Scores, *methods: str) -> list[Row]:
@@ -54,10 +57,23 @@ def _best(scores: Scores, rows: list[Row]) -> Row:
     return best
 
 
+def baselines(scores: Scores) -> list[str]:
+    return [*robustness.ON_THE_LINE, "lisa", *filter(None, [scores.traits.adversary])]
+
+
+def _beside(scores: Scores, ours: Row) -> str:
+    others = {row: None for row in (scores.main("erm"), scores.control(ours)) if row}
+    return "".join(f" Against {row.title}: {scores.difference(ours, row).text()}." for row in others)
+
+
 def _beats_baselines(method: str, scores: Scores) -> Finding:
-    ours, *baselines = _need(scores, method, *robustness.ON_THE_LINE, "lisa", scores.traits.adversary)
-    best = _best(scores, baselines)
-    return scores.difference(ours, best), f"The best baseline on validation is {best.title}."
+    (ours,) = _need(scores, method)
+    try:
+        best = _best(scores, _need(scores, *baselines(scores)))
+    except NotRun as reason:
+        raise NotRun(f"{reason}{_beside(scores, ours)}") from None
+    note = f"The best baseline on validation is {best.title}.{_beside(scores, ours)}"
+    return scores.difference(ours, best), note
 
 
 def _same_y_minus(method: str, scores: Scores) -> Finding:
@@ -83,7 +99,8 @@ def _invariance(scores: Scores) -> Finding:
     ours, *rivals = _need(scores, scores.traits.targeted, scores.traits.adversary, "lisa")
     rival, splits = _best(scores, rivals), (_id_split(scores), "test")
     both = [scores.difference(ours, rival, split) for split in splits]
-    note = f"Against {rival.title}: ID {both[0].text()}, OOD {both[1].text()}."
+    note = "The less favourable of the two is shown. "
+    note += f"The better rival is {rival.title}: ID {both[0].text()}, OOD {both[1].text()}."
     if erm := scores.main("erm"):
         note += " Against ERM: ID {}, OOD {}.".format(
             *(scores.difference(ours, erm, s).text() for s in splits)
@@ -94,8 +111,12 @@ def _invariance(scores: Scores) -> Finding:
 def _colour_flips(scores: Scores) -> Finding:
     if len(scores.classes) != 2:
         raise NotRun("Needs two classes.")
+    if scores.colours.empty:
+        raise NotRun("Needs the images' colours, which a study records.")
     slides = scores.colours.group[scores.colours.split == "test"].nunique()
-    return colours.flip(scores.colours), f"In percent of white. Slides in the test hospital: {slides}."
+    return colours.flip(
+        scores.colours
+    ), f"Brightness runs from 0 for black to 100 for white. Slides in the test hospital: {slides}."
 
 
 def _between_rules(scores: Scores, other: str) -> tuple[Row, Row]:
@@ -124,7 +145,7 @@ def _validate_often(scores: Scores) -> Finding:
 
 
 def late_correlation(log: pd.DataFrame, metric: str) -> float:
-    """Pearson's r of `val` against `test` over a run's second half."""
+    """Pearson's r of `val` against `test` over a run's second half, each less its straight trend."""
     late = log[(log.metric == metric) & (log.step > log.step.max() / 2)]
     paired = late.pivot(index=["step", "epoch_end"], columns="split", values="value").reindex(
         columns=["val", "test"]
@@ -133,24 +154,37 @@ def late_correlation(log: pd.DataFrame, metric: str) -> float:
         paired = paired[paired.index.get_level_values("epoch_end")]
     if len(paired.dropna()) < 10:
         raise NotRun("Needs val and test scores at ten checkpoints in the second half of ERM's runs.")
-    return paired.corr().iat[0, 1]
+    paired = paired.dropna()
+    steps = np.vander(paired.index.get_level_values("step").to_numpy(float), 2)
+    left = paired - steps @ np.linalg.lstsq(steps, paired)[0]
+    return left.round(12).corr().iat[0, 1]
 
 
 def _weak_correlation(scores: Scores) -> Finding:
     picks = scores.picks(*_need(scores, "erm"))
     r = picks.run.map(lambda run: late_correlation(scores.curves[scores.curves.run == run], scores.metric))
     z = np.arctanh(r.clip(-0.9999, 0.9999)).groupby(picks.seed).mean().dropna()
-    return Interval(*np.tanh(intervals.over_seeds(z))), "Pearson's r. The threshold of 0.5 is ours."
+    found = intervals.over_seeds(z)
+    note = "Pearson's r, once each score's trend over the steps is removed. The threshold of 0.5 is ours."
+    return Interval(*np.tanh(found.bounds))._replace(from_seeds=found.from_seeds), note
 
 
 def _small_batch(scores: Scores) -> Finding:
     rows = Row("erm", "+ higher lr"), Row("erm", "batch 64")
     if not set(rows) <= set(scores.rows):
         raise NotRun("Needs ERM's variants '+ higher lr' and 'batch 64'.")
-    fish = scores.main("fish")
-    return scores.difference(
-        *rows
-    ), f"Fish minus batch 64: {scores.difference(fish, rows[1]).text()}." if fish else ""
+    notes = [f"{row.variant.capitalize()}: {_work(scores, row)}." for row in rows]
+    if (control := Row("erm", "batch 64, equal steps")) in scores.rows:
+        gap = scores.difference(rows[0], control).text()
+        notes.append(f"Against batch 64 with as many steps ({_work(scores, control)}): {gap}.")
+    if fish := scores.main("fish"):
+        notes.append(f"Fish minus batch 64: {scores.difference(fish, rows[1]).text()}.")
+    return scores.difference(*rows), " ".join(notes)
+
+
+def _work(scores: Scores, row: Row) -> str:
+    run = scores.runs[scores.runs.run.isin(scores.picks(row).run)].reindex(columns=["steps", "images"]).mean()
+    return " on ".join(f"{count:,.0f} {what}" for what, count in run.dropna().items()) or "unrecorded"
 
 
 def _few_labels(scores: Scores) -> Finding:
@@ -167,10 +201,12 @@ CLAIMS = {
         "36.5 against 33.3 macro-F1",
         _CAMERAS,
         partial(_beats_baselines, SAME_Y),
+        size=0.032,
+        headline=True,
     ),
     "copy-paste-id": Claim(
         "Same Y beats ERM at the training cameras too.",
-        "50.2 macro-F1; ERM's is only drawn",
+        "50.2 macro-F1; the paper plots ERM's score but gives no number",
         _CAMERAS,
         _in_distribution,
     ),
@@ -179,18 +215,22 @@ CLAIMS = {
         "92.1 against 77.7 accuracy",
         _PATHOLOGY,
         partial(_beats_baselines, "stain_jitter"),
+        size=0.144,
+        headline=True,
     ),
     "same-y-beats-all": Claim(
         "Backgrounds from cameras that saw the species beat all backgrounds.",
         "36.5 against 34.7 macro-F1",
         _CAMERAS,
         partial(_same_y_minus, "copy_paste_all"),
+        size=0.018,
     ),
     "background-helps": Claim(
         "Same Y beats removing the background.",
         "36.5 against 32.9 macro-F1",
         _CAMERAS,
         partial(_same_y_minus, "foreground_only"),
+        size=0.036,
     ),
     "effective-robustness": Claim(
         "Same Y lies above the line that relates ID and OOD scores.",
@@ -199,7 +239,7 @@ CLAIMS = {
         _above_the_line,
     ),
     "invariance-costs": Claim(
-        "The targeted augmentation beats (C)DANN and LISA, both ID and OOD; the weaker is shown.",
+        "The targeted augmentation beats the better of (C)DANN and LISA, both ID and OOD.",
         "Above both in Figure 3",
         _CAMERAS + _PATHOLOGY,
         _invariance,
@@ -217,12 +257,14 @@ CLAIMS = {
         "32.1 against 28.7 macro-F1 on iWildCam",
         _IRIE,
         _select_per_metric,
+        size=0.034,
     ),
     "validate-often": Claim(
         "Validating often beats validating once an epoch.",
         "32.1 against 30.2 macro-F1 on iWildCam",
         _IRIE,
         _validate_often,
+        size=0.019,
     ),
     "weak-val-test": Claim(
         "At new cameras, validation tracks test only weakly: r is below 0.5.",
@@ -237,6 +279,7 @@ CLAIMS = {
         "34.8 against 31.4 worst-region accuracy; Fish 34.6",
         ("land",),
         _small_batch,
+        size=0.034,
     ),
     "few-labels": Claim(
         "A camera sees few labels: the median is below 6.",
@@ -248,6 +291,21 @@ CLAIMS = {
         built_into_simulator=True,
     ),
 }
+
+
+def _what_is_left_open(claim: Claim, interval: Interval, scores: Scores) -> str:
+    """What an inconclusive interval rules out all the same, and what would narrow it."""
+    low, high = (Interval(each).text(*claim.shown) for each in (interval.low, interval.high))
+    if claim.size is None:
+        limit = f"It rules out only values below {low} or above {high}."
+    else:
+        rules = "rules out" if interval.high < claim.size else "does not rule out"
+        limit = f"It {rules} a gain of the paper's size, {100 * claim.size:.1f} points."
+    if np.isnan(interval.from_seeds):
+        return f"{limit} Only more slides would narrow it."
+    if interval.from_seeds >= 0.5:
+        return f"{limit} More seeds would narrow it."
+    return f"{limit} More {scores.units} would narrow it; more seeds would do little."
 
 
 def judge(scores: Scores) -> pd.DataFrame:
@@ -262,9 +320,11 @@ def judge(scores: Scores) -> pd.DataFrame:
             verdict = "by construction" if built_in else interval.verdict(claim.below)
             if np.isnan(interval.low):
                 note += " No interval: that takes three seeds or slides, and some variance."
+            elif verdict == "inconclusive":
+                note += f" {_what_is_left_open(claim, interval, scores)}"
         except NotRun as reason:
             interval, verdict, note = Interval(np.nan), "not run", str(reason)
-        rows.append((name, scores.name, scores.evidence, *interval, verdict, note.strip()))
+        rows.append((name, scores.name, scores.evidence, *interval.bounds, verdict, note.strip()))
     return pd.DataFrame(rows, columns=COLUMNS).round(6)
 
 
@@ -274,6 +334,9 @@ def readable(claims: pd.DataFrame) -> pd.DataFrame:
     estimates = claims[["estimate", "low", "high"]].itertuples(index=False)
     return claims.assign(
         statement=[claim.statement for claim in about],
+        shown=[
+            each.headline or verdict != "not run" for each, verdict in zip(about, claims.verdict, strict=True)
+        ],
         published=[claim.published for claim in about],
         ours=[Interval(*each).text(*claim.shown) for each, claim in zip(estimates, about, strict=True)],
     )

@@ -13,28 +13,33 @@ from tdlib.folder import StudyFolder
 _RUN = ["dataset", "method", "variant", "seed"]
 _RESULTS = [*_RUN, "selected_by", "primary", "step", "split", "metric", "value", "fold", "evidence"]
 _CURVES = ["run", "step", "epoch", "epoch_end", "split", "metric", "value"]
+_EVERY_RULE = ["erm"]
+"""The claims on selection are about these methods, so they alone are counted at every rule's checkpoint."""
 _CELL = ["split", "domain", "region", "label", "prediction"]
 
 
 def collect(folder: StudyFolder) -> None:
     """Write `results.csv` and `records/` from the finished runs. A published study keeps its own."""
     finished = folder.finished()
-    if not (folder.path / "runs").is_dir() and folder.record_path("runs").exists():
+    if not folder.runs_path.is_dir() and folder.record_path("runs").exists():
         return
     results, curves, confusion, described = [], {}, {}, {}
+    facts_of = folder.about["datasets"]
+    grouped = ["group"] * any(facts.get("resampled_by") == "group" for facts in facts_of.values())
     for entry, run in finished:
         about, primary = run.about, run.rule(entry.select)
         curves[entry.run] = run.log.assign(run=entry.run)[_CURVES].round(6)
+        cell = [*_CELL, *["group"] * (facts_of[entry.dataset].get("resampled_by") == "group")]
         versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
         described[entry.run] = {name: about[name] for name in ("steps", "device", "precision")} | {
-            "versions": versions
+            "versions": versions,
+            "images": about["steps"] * about["settings"]["batch_size"],
         }
         for rule, step in run.picks.items():
             facts = {"selected_by": rule, "primary": rule == primary, "evidence": about["data"]["evidence"]}
             results.append(run.scores(rule).assign(**entry._asdict(), **facts, step=step)[_RESULTS])
-            # The claims on selection are about ERM, so it alone is counted at every rule's checkpoint.
-            if (rule == primary or entry.method == "erm") and (entry.run, step) not in confusion:
-                counts = run.predictions(step).groupby(_CELL).size().rename("n").reset_index()
+            if (rule == primary or entry.method in _EVERY_RULE) and (entry.run, step) not in confusion:
+                counts = run.predictions(step).groupby(cell).size().rename("n").reset_index()
                 confusion[entry.run, step] = counts.assign(run=entry.run, step=step)
 
     runs = [
@@ -46,7 +51,8 @@ def collect(folder: StudyFolder) -> None:
         write_table(folder.record_path("runs"), pd.DataFrame(runs).drop(columns="select"))
         write_table(folder.record_path("curves"), _join(list(curves.values()), _CURVES))
         write_table(
-            folder.record_path("confusion"), _join(list(confusion.values()), ["run", "step", *_CELL, "n"])
+            folder.record_path("confusion"),
+            _join(list(confusion.values()), ["run", "step", *_CELL, "n", *grouped]),
         )
 
 
@@ -70,7 +76,14 @@ def load(folder: StudyFolder) -> list[Scores]:
             key: table[table.dataset == name] if "dataset" in table else table[table.run.isin(runs)]
             for key, table in tables.items()
         }
-        if len(runs) and (scores := Scores(name=name, line=about["line"], **facts, **own)).rows:
+        if (
+            len(runs)
+            and (
+                scores := Scores(
+                    name=name, line=about["line"], own_methods=about.get("methods", {}), **facts, **own
+                )
+            ).rows
+        ):
             every.append(scores)
     return every
 

@@ -17,6 +17,12 @@ class Interval(NamedTuple):
     estimate: float
     low: float = np.nan
     high: float = np.nan
+    from_seeds: float = np.nan
+    """The share of its variance that comes from the seeds, which more seeds would shrink."""
+
+    @property
+    def bounds(self) -> tuple[float, float, float]:
+        return self.estimate, self.low, self.high
 
     def verdict(self, below: float | None = None) -> str:
         """On the claim that the true value is above 0, or with `below`, that it is below that."""
@@ -27,7 +33,7 @@ class Interval(NamedTuple):
         return "supported" if holds else "contradicted" if fails or exact else "inconclusive"
 
     def text(self, pattern: str = "+.1f", scale: float = 100) -> str:
-        estimate, low, high = (format(scale * value, pattern).replace("-", "−") for value in self)
+        estimate, low, high = (format(scale * value, pattern).replace("-", "−") for value in self.bounds)
         if np.isnan(self.estimate):
             return ""
         return estimate if np.isnan(self.low) or self.low == self.high else f"{estimate} [{low}, {high}]"
@@ -54,7 +60,9 @@ def over_seeds(values: ArrayLike, others: Sequence[Spread] = ()) -> Interval:
     each = np.asarray(values, float)
     if len(each) < LEAST_SEEDS:
         return Interval(float(each.mean()) if len(each) else np.nan)
-    return t_interval(float(each.mean()), [Spread(each.var(ddof=1) / len(each), len(each) - 1), *others])
+    spreads = [Spread(each.var(ddof=1) / len(each), len(each) - 1), *others]
+    share = spreads[0].variance / (sum(spread.variance for spread in spreads) or np.nan)
+    return t_interval(float(each.mean()), spreads)._replace(from_seeds=share)
 
 
 def bootstrap_draws(names: Iterable[str]) -> pd.DataFrame:

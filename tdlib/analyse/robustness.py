@@ -49,7 +49,7 @@ def fit_line(scores: Scores) -> Fit | None:
 
 
 def height(scores: Scores, fit: Fit, row: Row) -> Interval:
-    """The OOD score minus the line's at the same ID score. The seeds, the fit and the domains all vary."""
+    """The OOD score minus the line's at the same ID score. Seeds, fit and both splits' domains vary."""
     assert scores.id_split
     inside, outside = scores.by_seed(row, scores.id_split), scores.by_seed(row)
     at, spreads = _design(inside), []
@@ -58,18 +58,32 @@ def height(scores: Scores, fit: Fit, row: Row) -> Interval:
         covariance = fit.residual * np.linalg.inv(fit.design.T @ fit.design)
         spreads.append(Spread(gradient @ covariance @ gradient, len(fit.design) - 2))
     if (draws := scores.domain_draws("test")) is not None:
-        redrawn = [
-            scores.resampled(each, "test", list(scores.by_seed(each).index)) for each in [row, *fit.rows]
-        ]
-        lines = (
-            np.linalg.pinv(fit.design) @ probit(np.vstack(redrawn[1:]))
-            if fit.rows
-            else fit.coefficients[:, None]
-        )
-        spreads.append(
-            intervals.bootstrap_spread((redrawn[0] - ndtr(at @ lines)).mean(axis=0), draws.shape[1])
-        )
+        spreads.append(intervals.bootstrap_spread(_redrawn_heights(scores, fit, row, "test"), draws.shape[1]))
+    if (draws := scores.domain_draws(scores.id_split)) is not None:
+        heights = _redrawn_heights(scores, fit, row, scores.id_split)
+        spreads.append(intervals.bootstrap_spread(heights, draws.shape[1]))
     return intervals.over_seeds(outside - fit(inside), spreads)
+
+
+def _redrawn_heights(scores: Scores, fit: Fit, row: Row, redrawn: str) -> NDArray[np.float64]:
+    """The mean height in each resampling of one split's domains, with the line fitted again each time."""
+
+    def table(rows: list[Row], split: str) -> NDArray[np.float64]:
+        each = [scores.by_seed(one, split) for one in rows]
+        if split != redrawn:
+            return np.concatenate(each)[:, None]
+        return np.vstack(
+            [scores.resampled(one, split, list(at.index)) for one, at in zip(rows, each, strict=True)]
+        )
+
+    assert scores.id_split
+    intercept, slope = fit.coefficients
+    if fit.rows:
+        x, y = probit(table(fit.rows, scores.id_split)), probit(table(fit.rows, "test"))
+        slope = ((x - x.mean(axis=0)) * y).mean(axis=0) / x.var(axis=0).clip(1e-12)
+        intercept = y.mean(axis=0) - slope * x.mean(axis=0)
+    on_the_line = ndtr(intercept + slope * probit(table([row], scores.id_split)))
+    return (table([row], "test") - on_the_line).mean(axis=0)
 
 
 def _design(id_scores: ArrayLike) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """One dataset's records in a study, and the scores and differences that they give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from tdlib import metrics
 from tdlib.analyse import intervals
 from tdlib.analyse.intervals import Interval
+from tdlib.folder import DEFAULT_VARIANT
 from tdlib.kinds import KINDS, Traits
-from tdlib.methods import METHODS
+from tdlib.methods import METHODS, Method
 
 
 class Row(NamedTuple):
@@ -21,10 +22,15 @@ class Row(NamedTuple):
     method: str
     variant: str
     rule: str | None = None
+    by_fold: tuple[tuple[int, "Row"], ...] = ()
+    """Where the folds chose different methods: each fold, and the row that it takes its runs from."""
 
     @property
     def title(self) -> str:
-        return METHODS[self.method].title + ("" if self.variant == "default" else f", {self.variant}")
+        if self.by_fold:
+            return "by fold: " + " / ".join(row.title for _, row in self.by_fold)
+        name = METHODS[self.method].title if self.method in METHODS else self.method
+        return name + ("" if self.variant == DEFAULT_VARIANT else f", {self.variant}")
 
     def by(self, rule: str) -> "Row":
         return self._replace(rule=rule)
@@ -49,6 +55,10 @@ class Scores:
     census: pd.DataFrame
     colours: pd.DataFrame
     resampled_by: str = "domain"
+    own_methods: dict[str, dict] = field(default_factory=dict)
+    """What the study recorded of the user's own methods."""
+    compared_with: str = "erm"
+    """The method that the report takes differences from."""
 
     @property
     def traits(self) -> Traits:
@@ -58,7 +68,19 @@ class Scores:
     def rows(self) -> list[Row]:
         """Each method and variant that has a whole seed, in the study's order."""
         planned = self.runs[["method", "variant"]].drop_duplicates().itertuples(index=False)
-        return [row for row in map(Row._make, ((*each, None) for each in planned)) if len(self.picks(row))]
+        return [row for row in (Row(*each) for each in planned) if len(self.picks(row))]
+
+    def method(self, row: Row) -> Method:
+        return METHODS.get(row.method) or Method(
+            row.method, "", "own", **self.own_methods.get(row.method, {})
+        )
+
+    def control(self, row: Row) -> Row | None:
+        return self.main(name) if not row.by_fold and (name := self.method(row).control) else None
+
+    @property
+    def reference(self) -> Row | None:
+        return self.main(self.compared_with)
 
     def main(self, method: str) -> Row | None:
         """A method's first variant, which the claims are about."""
@@ -68,7 +90,7 @@ class Scores:
     @cached_property
     def targeted(self) -> Row | None:
         return next(
-            (self.main(row.method) for row in self.rows if METHODS[row.method].family == "targeted"), None
+            (self.main(row.method) for row in self.rows if self.method(row).family == "targeted"), None
         )
 
     @cached_property
@@ -78,14 +100,27 @@ class Scores:
         return [split for split in ("id_val", "id_test", "val", "test") if sizes.get(split) == sizes.max()]
 
     @property
+    def units(self) -> str:
+        """What an interval resamples."""
+        return self.traits.places if self.resampled_by == "domain" else "patients"
+
+    @property
     def id_split(self) -> str | None:
         return next((split for split in ("id_test", "id_val") if split in self.splits), None)
 
     def picks(self, row: Row) -> pd.DataFrame:
         """`run, seed, step, selected_by`, for the seeds whose folds have all finished."""
-        picks = self._picks[(self._picks.method == row.method) & (self._picks.variant == row.variant)]
-        picks = picks[picks.selected_by == row.rule] if row.rule else picks[picks.primary]
+        if row.by_fold:
+            picks = pd.concat(self.picks(each).query(f"fold == {fold}") for fold, each in row.by_fold)
+        else:
+            picks = self._picks[(self._picks.method == row.method) & (self._picks.variant == row.variant)]
+            picks = picks[picks.selected_by == row.rule] if row.rule else picks[picks.primary]
         return picks[picks.groupby("seed").run.transform("size") == picks.folds]
+
+    def logged(self, row: Row, split: str, metric: str) -> pd.DataFrame:
+        """`run, seed, fold, value`: each run's own score, at the checkpoint that the row picks."""
+        scores = self.results[(self.results.split == split) & (self.results.metric == metric)]
+        return scores.merge(self.picks(row)[["run", "variant", "selected_by"]])
 
     def counts(self, row: Row, split: str) -> dict[int, pd.DataFrame]:
         """Each seed's counts of (domain, region, label, prediction), with its folds pooled."""
@@ -99,18 +134,34 @@ class Scores:
         return self._pooled[row, split]
 
     def by_seed(self, row: Row, split: str = "test", metric: str | None = None) -> pd.Series:
-        pooled = self.counts(row, split).items()
-        return pd.Series(
-            {seed: metrics.score(metric or self.metric, each) for seed, each in pooled}, dtype=float
-        )
+        """Each seed's folds are pooled. AUROC ranks one model's outputs, so its folds are averaged."""
+        if (key := (row, split, metric or self.metric)) not in self._by_seed:
+            if metric == "auroc":
+                found = self.logged(row, split, metric).groupby("seed").value.mean()
+            else:
+                found = {seed: metrics.score(key[2], each) for seed, each in self.counts(row, split).items()}
+            self._by_seed[key] = pd.Series(found, dtype=float)
+        return self._by_seed[key]
 
     def best(self, rows: list[Row]) -> Row | None:
-        """The row with the highest mean score on `val`, or without that split on `id_val`."""
+        """In each fold, the row with the highest mean score on `val`, or without that split on `id_val`.
+
+        One fold's validation domains are another's test domains, so a choice made on all folds together
+        would have seen test.
+        """
         split = next((split for split in ("val", "id_val") if split in self.splits), None)
-        return max(rows, key=lambda row: self.by_seed(row, split).mean()) if split else None
+        if not split or not rows:
+            return None
+        means = pd.DataFrame(
+            [self.logged(row, split, self.metric).groupby("fold").value.mean() for row in rows]
+        )
+        winners = {int(fold): rows[means[fold].argmax()] for fold in means}
+        if len(set(winners.values())) == 1:
+            return next(iter(winners.values()))
+        return Row("", DEFAULT_VARIANT, by_fold=tuple(winners.items()))
 
     def difference(self, one: Row, other: Row, split: str = "test") -> Interval:
-        """Over the seeds that both have. With ten domains or more, the interval covers the domains too."""
+        """Over the seeds that both have. With ten domains (or groups) or more, it covers those too."""
         gaps = (self.by_seed(one, split) - self.by_seed(other, split)).dropna()
         spreads = []
         if len(gaps) and (draws := self.domain_draws(split)) is not None:
@@ -123,14 +174,14 @@ class Scores:
 
     def resampled(self, row: Row, split: str, seeds: list[int]) -> NDArray[np.float64]:
         """The score of each seed (rows) in each of the bootstrap's draws of domains (columns)."""
-        counts = self.counts(row, split)
-        return np.array([metrics.resampled(self.metric, counts[seed], self._draws[split]) for seed in seeds])
+        counts = [self.counts(row, split)[seed] for seed in seeds]
+        units = [each.assign(domain=each[self.resampled_by]) for each in counts]
+        return np.array([metrics.resampled(self.metric, each, self._draws[split]) for each in units])
 
     @cached_property
     def _draws(self) -> dict[str, pd.DataFrame]:
-        return {
-            split: intervals.bootstrap_draws(each) for split, each in self.confusion.groupby("split").domain
-        }
+        units = self.confusion.groupby("split")[self.resampled_by]
+        return {split: intervals.bootstrap_draws(each.unique()) for split, each in units}
 
     @cached_property
     def _picks(self) -> pd.DataFrame:
@@ -140,6 +191,10 @@ class Scores:
     @cached_property
     def _counts(self) -> dict[tuple, pd.DataFrame]:
         return dict(iter(self.confusion.groupby(["run", "step", "split"])))
+
+    @cached_property
+    def _by_seed(self) -> dict[tuple[Row, str, str], pd.Series]:
+        return {}
 
     @cached_property
     def _pooled(self) -> dict[tuple[Row, str], dict[int, pd.DataFrame]]:

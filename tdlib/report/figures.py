@@ -1,5 +1,7 @@
 """The report's plots, the papers' among them. Each is drawn from records alone."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -7,52 +9,53 @@ from matplotlib.figure import Figure
 
 from tdlib.analyse import colours, robustness
 from tdlib.analyse.scores import Row, Scores
-from tdlib.methods import METHODS
 from tdlib.metrics import TITLES
 from tdlib.report.style import BLUE, COLOURS, FAMILIES, GREY, ORANGE, figure, short
 
+_MARKERS = "osD^vPX<>ph"
 MOST_CLASSES = 30
 MOST_HOSPITALS = 6
 
 
 def gains(scores: Scores) -> Figure:
-    """Each seed's OOD score, beside each method's difference from ERM."""
-    erm, rows = scores.main("erm"), scores.rows
+    """Each seed's OOD score, beside each method's difference from the reference."""
+    erm, rows = scores.reference, scores.rows
     result = figure(8.5, 1.2 + 0.3 * len(rows))
     left, *right = result.subplots(1, 2 if erm else 1, sharey=True, squeeze=False)[0]
     for place, row in enumerate(rows):
-        colour, marker = FAMILIES[METHODS[row.method].family]
+        colour, marker = FAMILIES[scores.method(row).family]
         each = 100 * scores.by_seed(row)
         sns.scatterplot(
             x=each, y=np.full(len(each), place), color=colour, marker=marker, s=_area(marker), ax=left
         )
         if erm and row != erm:
-            estimate, low, high = 100 * np.array(scores.difference(row, erm))
+            estimate, low, high = 100 * np.array(scores.difference(row, erm).bounds)
             right[0].plot([low, high], [place, place], color=colour)
             right[0].scatter(estimate, place, _area(marker), colour, marker=marker)
     left.set_yticks(range(len(rows)), [short(row.title, 36) for row in rows])
     left.set(xlabel=f"OOD test {TITLES[scores.metric]} of each seed (%)", ylim=(len(rows) - 0.5, -0.5))
     for axes in right:
         axes.axvline(0, color=GREY, linewidth=1)
-        axes.set_xlabel("Minus ERM, with its 95% interval (points)")
+        axes.set_xlabel(f"Minus {short(erm and erm.title, 20)} (points, 95% interval)")
     return result
 
 
 def id_against_ood(scores: Scores) -> Figure:
-    """Figure 3 of Gao et al."""
+    """Figure 3 of Gao et al. Points can lie too close for labels, so each has a look of its own."""
     assert scores.id_split
     result = figure(8.5, max(4.2, 0.8 + 0.22 * len(scores.rows)))
     axes = result.subplots()
-    for number, row in enumerate(scores.rows, 1):
+    drawn: Counter[str] = Counter()
+    for row in scores.rows:
         x, y = (100 * scores.by_seed(row, split) for split in (scores.id_split, "test"))
-        colour, marker = FAMILIES[METHODS[row.method].family]
+        colour, first = FAMILIES[scores.method(row).family]
+        marker = [first, *_MARKERS.replace(first, "")][drawn[colour] % len(_MARKERS)]
+        drawn[colour] += 1
         axes.errorbar(
             x.mean(), y.mean(), np.nan_to_num(y.sem()), np.nan_to_num(x.sem()), color=colour, lw=0.8
         )
-        axes.scatter(
-            x.mean(), y.mean(), _area(marker), colour, marker=marker, label=f"{number} {short(row.title, 36)}"
-        )
-        axes.annotate(str(number), (x.mean(), y.mean()), (4, 4), textcoords="offset points", fontsize=8)
+        look: dict = {"marker": marker, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
+        axes.scatter(x.mean(), y.mean(), 1.6 * _area(marker), colour, label=short(row.title, 36), **look)
     if fit := robustness.fit_line(scores):
         along = np.linspace(*np.clip(axes.get_xlim(), 0.01, 99.99))
         source = (
@@ -142,7 +145,7 @@ def confusion(scores: Scores, row: Row) -> Figure:
     for axis, classes, turn in ((axes.xaxis, guesses, 90), (axes.yaxis, labels, 0)):
         names = [short(scores.classes[each]) for each in classes]
         axis.set_ticks(np.arange(len(classes)) + 0.5, names, rotation=turn, fontsize=8)
-    axes.set(xlabel="Predicted", ylabel="True")
+    axes.set(xlabel="Predicted", ylabel="True", title=short(row.title, 40))
     axes.grid(False)
     return result
 

@@ -4,7 +4,8 @@ import base64
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +18,14 @@ from PIL import Image
 
 from tdlib.analyse import claims
 from tdlib.analyse.advice import Advice, advise
-from tdlib.analyse.collect import load
+from tdlib.analyse.collect import collect, load
+from tdlib.analyse.gather import adopt, combine
 from tdlib.analyse.scores import Scores
+from tdlib.errors import InputError, known
 from tdlib.files import read_table, replacing, write_table, write_text
 from tdlib.folder import StudyFolder
 from tdlib.report import figures, quoted, tables
+from tdlib.report.answer import answer
 from tdlib.report.style import figure
 from tdlib.table import Table
 
@@ -35,67 +39,121 @@ class Picture(NamedTuple):
     width: int
 
 
-def write_report(folder: StudyFolder, images: bool = True) -> str:
-    """Write it all, and return a summary for the terminal."""
-    path, about = folder.path, folder.about
+class Report(NamedTuple):
+    path: Path
+    """The page."""
+    results: pd.DataFrame
+    claims: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
+    """Each table as it is printed, under the name of its file."""
+    summary: str
+    """For a terminal."""
+
+
+def write_report(
+    folders: str | Path | Sequence[str | Path],
+    *,
+    out: str | Path | None = None,
+    reference: str = "erm",
+    images: bool = True,
+) -> Report:
+    """Report on studies' folders, or on folders of runs that `train` made.
+
+    Differences are taken from the method `reference`. The report goes to `out`; or else into the one folder
+    given; or for several, to `outputs/combined`.
+    """
+    paths = [Path(each).expanduser() for each in ([folders] if isinstance(folders, str | Path) else folders)]
+    studies = [StudyFolder(path) for path in {path.resolve(): path for path in paths}.values()]
+    target = Path(out or (paths[0] if len(studies) == 1 else "outputs/combined")).expanduser()
+    if (target / "study.json").exists() and [target.resolve()] != [each.path.resolve() for each in studies]:
+        raise InputError(f"{target} is a study's own folder, whose report would be lost. Give another --out.")
+    for study in studies:
+        adopt(study)
+        collect(study)
+    return draw_report(studies, target, reference, images)
+
+
+def draw_report(
+    studies: Sequence[StudyFolder], out: Path | None = None, reference: str = "erm", images: bool = True
+) -> Report:
+    path = out or studies[0].path
+    loaded = [(study, scores) for study in studies for scores in load(study)]
+    every = [scores for _, scores in loaded]
+    if len(studies) > 1:
+        every = combine([(study.path.resolve().name, scores) for study, scores in loaded])
+    if reference != "erm":
+        reference = known("reference", reference, {row.method: 0 for each in every for row in each.rows})
+        every = [replace(each, compared_with=reference) for each in every]
+    homes = {run: study for study, scores in loaded for run in scores.runs.run}
+    runs = pd.concat(read_table(study.record_path("runs")) for study in studies)
+    results = pd.concat(
+        read_table(study.path / "results.csv").assign(study=study.path.resolve().name) for study in studies
+    )
+
+    path.mkdir(parents=True, exist_ok=True)
     with FileLock(path / ".report.lock"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        every = load(folder)
         judged = pd.concat([claims.judge(each) for each in every] or [pd.DataFrame(columns=claims.COLUMNS)])
         write_table(path / "claims.csv", judged)
+        if not (path / "study.json").exists():
+            write_table(path / "results.csv", results)
         parts = {by: [tables.breakdown(each, by) for each in every] for by in ("domain", "class", "region")}
-        sections = [
-            _Section(folder, each, images).build({by: parts[by][place] for by in parts})
-            for place, each in enumerate(every)
-        ]
+        writers = [_Section(path, homes, each, images) for each in every]
+        sections = [each.build({by: parts[by][place] for by in parts}) for place, each in enumerate(writers)]
         for by in parts if every else ():
             write_table(
                 path / "tables" / f"by_{by}.csv", pd.concat(parts[by]).loc[lambda t, by=by: t[by] != ""]
             )
-        runs = read_table(folder.record_path("runs"))
         pages = jinja2.Environment(
             loader=jinja2.PackageLoader("tdlib.report", "."),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
         )
+        abouts = [study.about for study in studies]
+        machines = runs[runs.finished].reindex(columns=["device", "precision", "versions"]).drop_duplicates()
         page = pages.get_template("page.html").render(
-            study=about,
+            title="; ".join(about["title"] for about in abouts),
+            abouts=[about["about"] for about in abouts if about["about"]],
             claims=claims.readable(judged).to_dict("records"),
             sections=sections,
             unfinished=runs.run[~runs.finished].tolist(),
             finished=runs.run[runs.finished].nunique(),
-            machines=runs[runs.finished]
-            .reindex(columns=["device", "precision", "versions"])
-            .drop_duplicates()
-            .values,
+            machines=machines.values,
         )
         write_text(path / "report.html", page)
-    return _summary(sections, judged, path)
+    written = {name: table for each in writers for name, table in each.written.items()}
+    return Report(path / "report.html", results, judged, written, _summary(sections, judged, path))
 
 
 class _Section:
     """One dataset's part of the report. Each table and figure is also saved by itself."""
 
-    def __init__(self, folder: StudyFolder, scores: Scores, images: bool) -> None:
-        self.folder, self.scores, self.images = folder, scores, images
+    def __init__(self, out: Path, homes: dict[str, StudyFolder], scores: Scores, images: bool) -> None:
+        """`homes` gives the study that holds each run."""
+        self.out, self.homes, self.scores, self.images = out, homes, scores, images
+        self.written: dict[str, pd.DataFrame] = {}
 
     def build(self, parts: dict[str, pd.DataFrame]) -> dict[str, Any]:
         scores, advice = self.scores, advise(self.scores)
         for name in () if self.images else _PHOTOGRAPHS:
             for kind in ("png", "pdf"):
                 self._path("figures", name, kind).unlink(missing_ok=True)
-        compared = list(
-            dict.fromkeys(row for row in (advice.row, scores.targeted, scores.main("erm")) if row)
-        )
+        compared = list(dict.fromkeys(row for row in (advice.row, scores.targeted, scores.reference) if row))
         shown = [by for by in parts if (parts[by][by] != "").any()]
         details = [self._table(tables.breakdown_table(scores, parts[by], by, compared)) for by in shown]
         caption = f"What {advice.row.title} takes each class for on OOD test, over all seeds."
         return {
             "scores": scores,
             "advice": advice,
+            "answer": answer(scores),
+            "checks": list(map(self._table, tables.check_tables(scores))),
             "quoted": "" if scores.own_images else quoted.BESIDE.get(scores.kind, ""),
             "table": self._table(tables.score_table(scores)),
-            "gains": self._figure("gains", "Each method on unseen domains.", figures.gains(scores)),
+            "gains": self._figure(
+                "gains",
+                "Each method on unseen domains. Colours mark families of methods.",
+                figures.gains(scores),
+            ),
             "details": [
                 *details,
                 self._figure("confusion", caption, figures.confusion(scores, advice.row)),
@@ -110,7 +168,10 @@ class _Section:
     def _plots(self) -> Iterator[Picture]:
         scores = self.scores
         if scores.id_split:
-            caption = "After Figure 3 of Gao et al.: ID against OOD, with standard errors over seeds."
+            caption = "After Figure 3 of Gao et al.: ID against OOD scores, with standard errors over seeds. "
+            caption += (
+                "A method above the dashed line holds up better at new domains than its ID score predicts."
+            )
             yield self._figure("gao-figure-3", caption, figures.id_against_ood(scores))
         if len(scores.colours):
             caption = "After Figure 4 of Gao et al.: each class's brightness in each hospital."
@@ -124,15 +185,16 @@ class _Section:
             yield self._figure("curves", "ERM along training.", figures.validation_against_test(scores, erm))
 
     def _photographs(self, advice: Advice) -> Iterator[Picture | Table]:
-        scores, folder = self.scores, self.folder
-        row = scores.targeted or next((row for row in scores.rows if row.method != "erm"), scores.rows[0])
+        scores, folder = self.scores, self.homes[advice.run]
+        row = scores.targeted or next((row for row in scores.rows if row != scores.reference), scores.rows[0])
+        first = scores.picks(row).run.iloc[0]
         wanted = [
             (
-                folder.picture_path(f"{scores.name}-domains"),
+                folder.picture_path(f"{scores.runs.dataset.iloc[0]}-domains"),
                 "After Figure 1 of Gao et al.: images from several domains.",
             ),
             (
-                folder.run(scores.picks(row).run.iloc[0]).examples_path,
+                self.homes[first].run(first).examples_path,
                 f"After Figure 2 of Gao et al.: training images, above two draws of {row.title}.",
             ),
             (
@@ -164,6 +226,7 @@ class _Section:
     def _table(self, table: Table) -> Table:
         write_text(self._path("tables", table.name, "md"), table.markdown())
         write_text(self._path("tables", table.name, "tex"), table.latex())
+        self.written[f"{self.scores.name}-{table.name}"] = pd.DataFrame(table.cells, columns=table.header)
         return table
 
     def _figure(self, name: str, caption: str, plot: Figure) -> Picture:
@@ -183,7 +246,7 @@ class _Section:
         )
 
     def _path(self, within: str, name: str, kind: str) -> Path:
-        return self.folder.path / within / f"{self.scores.name}-{name}.{kind}"
+        return self.out / within / f"{self.scores.name}-{name}.{kind}"
 
 
 def _summary(sections: list[dict[str, Any]], judged: pd.DataFrame, path: Path) -> str:
@@ -193,6 +256,8 @@ def _summary(sections: list[dict[str, Any]], judged: pd.DataFrame, path: Path) -
         if section["scores"].own_images:
             blocks.append(textwrap.fill(" ".join(section["advice"].sentences), 100))
             blocks.append(f"Run to predict with: {path / 'runs' / section['advice'].run}")
+        else:
+            blocks.append(textwrap.fill(" ".join(section["answer"]), 100))
     shown = claims.readable(judged[judged.verdict != "not run"])[["claim", "dataset", "ours", "verdict"]]
     if len(shown) and not all(section["scores"].own_images for section in sections):
         blocks.append(

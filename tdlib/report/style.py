@@ -29,6 +29,7 @@ FAMILIES = {
     "invariance": (GREEN, "^"),
     "domain": (BLUE, "v"),
     "control": (GREY, "X"),
+    "own": ("#000000", "h"),
     "beyond": (PINK, "P"),
 }
 """A colour and a marker for each family of methods."""

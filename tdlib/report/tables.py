@@ -16,36 +16,73 @@ _SHORT = TITLES | {"worst_region_accuracy": "worst region"}
 
 
 def _mean(values: pd.Series, deviation: bool = False) -> str:
+    if values.empty:
+        return ""
     spread = values.std(ddof=0) if deviation else values.sem()
     return f"{100 * values.mean():.1f}" + (f" ({100 * spread:.1f})" if len(values) > 1 else "")
 
 
+def _best(columns: dict[int, list[pd.Series]]) -> frozenset[tuple[int, int]]:
+    """In each of these columns, the cells with the highest mean, as it is printed."""
+    means = pd.DataFrame({at: [round(each.mean(), 3) for each in rows] for at, rows in columns.items()})
+    return frozenset((row, at) for at in means for row in means.index[means[at] == means[at].max()])
+
+
+def _seeds(scores: Scores) -> str:
+    counts = sorted({len(scores.by_seed(row)) for row in scores.rows})
+    return " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]]))) + " seed" + "s" * (counts[-1] > 1)
+
+
+def _intervals(scores: Scores) -> str:
+    resampled = f", widened by a bootstrap over {scores.units}" * (scores.domain_draws("test") is not None)
+    return f"Brackets are 95% Student's t intervals over paired seeds{resampled}."
+
+
 def score_table(scores: Scores) -> Table:
-    erm, fit = (
-        scores.main("erm"),
-        robustness.fit_line(scores) if "above-the-line" in scores.traits.figures else None,
-    )
+    reference = scores.reference
     splits = [split for split in (scores.id_split, "val", "test") if split and split in scores.splits]
-    header, cells = ["Method", "Seeds", *(_SPLITS[split] for split in splits)], []
-    header += ["OOD test minus ERM"] * bool(erm) + ["Above the ID–OOD line"] * bool(fit)
-    for row in scores.rows:
-        line = [
-            row.title,
-            str(len(scores.by_seed(row))),
-            *(_mean(scores.by_seed(row, split)) for split in splits),
-        ]
-        if erm:
-            line.append("" if row == erm else scores.difference(row, erm).text())
-        if fit:
-            line.append(robustness.height(scores, fit, row).text())
-        cells.append(line)
+    columns = {_SPLITS[split]: [scores.by_seed(row, split) for row in scores.rows] for split in splits}
+    if any(map(len, areas := [scores.by_seed(row, "test", "auroc") for row in scores.rows])):
+        columns["OOD test AUROC"] = areas
+    header = ["Method", "Seeds", *columns]
+    cells = [
+        [row.title, str(len(scores.by_seed(row))), *(_mean(each[place]) for each in columns.values())]
+        for place, row in enumerate(scores.rows)
+    ]
+    if reference:
+        header.append(f"OOD test minus {reference.title}")
+        for row, line in zip(scores.rows, cells, strict=True):
+            line.append("" if row == reference else scores.difference(row, reference).text())
     rules = ", ".join(scores.results.selected_by[scores.results.primary].unique())
     pooled = f" Each seed's {folds} folds are pooled." if (folds := scores.runs.folds.max()) > 1 else ""
+    ranking = " AUROC is how well a model ranks images, whatever its threshold: 50 is chance."
     caption = (
-        f"{scores.name} ({scores.evidence}): {TITLES[scores.metric]} in percent, as the mean over seeds "
-        f"(standard error), and differences [95% interval]. Checkpoints are selected by {rules}.{pooled}"
+        f"{scores.name} ({scores.evidence}): {TITLES[scores.metric]} in percent, as the mean over "
+        f"{_seeds(scores)} (standard error), with the best in bold. {_intervals(scores)} "
+        f"Checkpoints are selected by the rule {rules}.{pooled}{ranking * ('OOD test AUROC' in columns)}"
     )
-    return Table("scores", caption, header, cells)
+    return Table("scores", caption, header, cells, _best(dict(enumerate(columns.values(), 2))))
+
+
+def check_tables(scores: Scores) -> Iterator[Table]:
+    """What a gain is owed to: each method beside its control, and its height above the ID–OOD line."""
+    about = f"{scores.name} ({scores.evidence}), in points of {TITLES[scores.metric]} over {_seeds(scores)}"
+    splits = [split for split in (scores.id_split, "test") if split]
+    cells = [
+        [row.title, control.title, *(scores.difference(row, control, split).text() for split in splits)]
+        for row in scores.rows
+        if (control := scores.control(row))
+    ]
+    if cells:
+        caption = f"Each method minus its control, on {about}. {_intervals(scores)}"
+        yield Table("controls", caption, ["Method", "Its control", *map(_SPLITS.__getitem__, splits)], cells)
+    if "above-the-line" in scores.traits.figures and (fit := robustness.fit_line(scores)):
+        cells = [[row.title, robustness.height(scores, fit, row).text()] for row in scores.rows]
+        caption = (
+            f"Effective robustness: how far each method's OOD score lies above what its ID score predicts, "
+            f"on {about}. {_intervals(scores)} They include the uncertainty of the line."
+        )
+        yield Table("above-the-line", caption, ["Method", "Above the ID–OOD line"], cells)
 
 
 def paper_tables(scores: Scores) -> Iterator[Table]:
@@ -79,10 +116,12 @@ def _ablation(scores: Scores, rows: list[Row], inside: str) -> Table:
         "OOD, quoted",
     ]
     caption = (
-        f"After Table 1 of Gao et al.: test macro-F1 in percent, mean (standard error), on {scores.name}. "
+        f"After Table 1 of Gao et al.: test macro-F1 in percent, mean over {_seeds(scores)} "
+        f"(standard error), on {scores.name}. "
         "The quoted columns are the paper's, on iWildCam with five seeds."
     )
-    return Table("gao-table-1", caption, header, cells)
+    best = _best({2 + n: [scores.by_seed(row, s) for row in rows] for n, s in enumerate([inside, "test"])})
+    return Table("gao-table-1", caption, header, cells, best)
 
 
 def _irie(scores: Scores, erm: Row) -> Table:
@@ -109,7 +148,8 @@ def _irie(scores: Scores, erm: Row) -> Table:
     cells += [["quoted", name, by, "3", *rest] for name, by, *rest in quoted.rows_of(published)]
     header = ["Evidence", "Run", "Selected by", "Seeds", *(f"{_SPLITS[s]} {_SHORT[m]}" for m, s in columns)]
     caption = (
-        f"After Table {number} of Irie et al.: ERM in percent, mean (standard deviation, ddof 0), selected "
+        f"After Table {number} of Irie et al.: ERM in percent, mean over {_seeds(scores)} "
+        "(standard deviation, ddof 0), selected "
         f"on OOD validation, on {scores.name}. The quoted rows are the paper's, on {benchmark}."
     )
     return Table(f"irie-table-{number}", caption, header, cells)
@@ -129,7 +169,7 @@ def _rules(scores: Scores, erm: Row) -> Table:
     ]
     caption = (
         f"Each selection rule on the same runs of ERM, on {scores.name} ({scores.evidence}): "
-        f"{TITLES[scores.metric]} in percent, mean (standard error)."
+        f"{TITLES[scores.metric]} in percent, mean over {_seeds(scores)} (standard error)."
     )
     return Table("selection", caption, ["Rule", "Steps picked", "Seeds", "OOD test"], cells)
 
@@ -158,6 +198,7 @@ def breakdown_table(scores: Scores, parts: pd.DataFrame, by: str, rows: list[Row
         [name, str(n), *(f"{100 * x:.1f}" for x in shares.loc[name])] for name, n in own[0].images.items()
     ]
     caption = (
-        f"Accuracy on OOD test for each {by}, in percent, as the mean over {own[0].seeds.iloc[0]} seeds."
+        f"{scores.name} ({scores.evidence}): accuracy on OOD test for each {by}, "
+        f"in percent, as the mean over {own[0].seeds.iloc[0]} seeds."
     )
     return Table(f"by-{by}", caption, [by.capitalize(), "Images", *(row.title for row in rows)], cells)

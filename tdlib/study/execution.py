@@ -10,13 +10,15 @@ import torch
 from tqdm import tqdm
 
 from tdlib.data import store
-from tdlib.methods import METHODS
-from tdlib.study.kernels import run_here, share
+from tdlib.data.dataset import Dataset
+from tdlib.settings import Settings
+from tdlib.study.kernels import Outcomes, run_here, share
 from tdlib.study.params import Slurm
 from tdlib.study.plan import Planner, Task
 from tdlib.study.warm_kernel import Slot
 from tdlib.train.devices import choose_device
-from tdlib.train.models import Classifier
+from tdlib.train.loop import Trainer, train
+from tdlib.train.models import Backbone
 
 MOST_CPU_JOBS = 4
 
@@ -25,20 +27,35 @@ def say(message: str) -> None:
     tqdm.write(message, sys.stderr)
 
 
-def check_machine(tasks: Sequence[Task], planner: Planner, here: bool) -> None:
-    """Build each model once, which also fetches its weights, and see that the device exists."""
+def check_machine(tasks: Sequence[Task], planner: Planner, here: bool, weights: bool = True) -> None:
+    """See that the device exists, build each model, and take a step with each method of the user's own.
+
+    With `weights`, building a model fetches them.
+    """
     waiting = [task.settings for task in tasks if not task.run.finished]
     for device in {settings.device for settings in waiting} if here else ():
         choose_device(device)
     for model in {(each.model, each.pretrained, planner.dataset(each).size) for each in waiting}:
-        Classifier(*model, classes=2)
+        name, pretrained, size = model
+        Backbone(name, pretrained and (weights or name == "small_cnn"), size)
+    own = {(each.dataset, repr(each.definition)): each for each in waiting if each.definition}
+    for settings in own.values():
+        _rehearse(settings, planner.dataset(settings))
+
+
+def _rehearse(settings: Settings, dataset: Dataset) -> None:
+    """One step on a few images, so that a fault in the user's code shows before any long work."""
+    few = {"batch_size": max(4, 2 * (settings.domains_per_batch or 0)), "p": settings.p and 1.0}
+    plain = {"pretrained": False, "probe": False, "device": "cpu", "compile": False, "precision": "float32"}
+    trainer = Trainer(settings.model_copy(update=few | plain), dataset)
+    trainer.step(next(trainer.batches_for(range(1, 2))), 1)
 
 
 def build_stores(tasks: Sequence[Task], planner: Planner) -> None:
     wanted = {}
     for task in tasks:
         if task.settings.store != "never" and not task.done:
-            for layer in METHODS[task.settings.method].layers:
+            for layer in task.settings.spec.layers:
                 wanted[task.settings.dataset, task.settings.size, layer] = task
     for (_, _, layer), task in wanted.items():
         try:
@@ -49,7 +66,9 @@ def build_stores(tasks: Sequence[Task], planner: Planner) -> None:
             say(f"{error} Reading from the files instead, which is slower.")
 
 
-def execute(tasks: Sequence[Task], jobs: int | None, slurm: Slurm | None, label: str) -> list[Task]:
+def execute(
+    tasks: Sequence[Task], planner: Planner, jobs: int | None, slurm: Slurm | None, label: str
+) -> list[Task]:
     """Run the tasks that are not done, here or on Slurm, and return those that failed."""
     distinct = list({task.name: task for task in tasks}.values())
     waiting = [task for task in distinct if not task.done]
@@ -60,8 +79,10 @@ def execute(tasks: Sequence[Task], jobs: int | None, slurm: Slurm | None, label:
         from tdlib.study.slurm import run_on_slurm
 
         outcomes = run_on_slurm(waiting, slurm, waiting[0].store.with_name("slurm"), jobs)
-    else:
+    elif planner.notebooks:
         outcomes = run_here(waiting, _slots(waiting, jobs))
+    else:
+        outcomes = _run_inline(waiting, planner)
 
     failed, left = [], {task.name: task for task in waiting}
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
@@ -76,6 +97,18 @@ def execute(tasks: Sequence[Task], jobs: int | None, slurm: Slurm | None, label:
                 bar.n = len(waiting) - len(left) + 0.95 * sum(task.run.progress for task in left.values())
                 bar.refresh()
     return failed
+
+
+def _run_inline(tasks: Sequence[Task], planner: Planner) -> Outcomes:
+    for task in tasks:
+        dataset, failure = planner.dataset(task.settings), None
+        task.run.failed_path.unlink(missing_ok=True)
+        try:
+            stored = dataset if task.settings.store == "never" else store.attach(dataset, task.store)
+            train(task.settings, stored, task.run.folder.parent)
+        except Exception as error:  # The other runs go on.
+            failure = f"{type(error).__name__}: {error}"
+        yield [(task, failure)]
 
 
 def _slots(tasks: Sequence[Task], jobs: int | None) -> list[Slot]:

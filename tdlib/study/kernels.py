@@ -10,7 +10,6 @@ from queue import SimpleQueue
 
 import papermill
 
-from tdlib.methods import METHODS
 from tdlib.study.params import packaged
 from tdlib.study.plan import Task
 from tdlib.study.warm_kernel import Slot, manager
@@ -55,7 +54,7 @@ def run_here(tasks: Sequence[Task], slots: Sequence[Slot]) -> Outcomes:
 
 
 def _execute(task: Task, slot: Slot, started: Callable[[BaseProcess], None]) -> str | None:
-    run, source = task.run, packaged("notebooks") / f"{METHODS[task.settings.method].notebook}.ipynb"
+    run, source = task.run, packaged("notebooks") / f"{task.settings.spec.notebook}.ipynb"
     run.folder.mkdir(parents=True, exist_ok=True)
     run.failed_path.unlink(missing_ok=True)
     running, log = run.folder.absolute() / "running.ipynb", run.folder.absolute() / "kernel.log"

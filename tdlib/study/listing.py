@@ -3,7 +3,9 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from tdlib.backbones import configuration
 from tdlib.errors import MissingData
+from tdlib.study.execution import check_machine
 from tdlib.study.params import Arm, Study
 from tdlib.study.plan import Planner
 from tdlib.study.tuning import Search, space_of, trials_of
@@ -30,16 +32,23 @@ class Listing(NamedTuple):
 
 
 def list_runs(study: Study, planner: Planner, tuning: bool) -> Listing:
-    """The study's runs, or its trials. It needs no data, though without it no run is known to be finished."""
-    runs, notes = [], []
+    """The study's runs, or its trials, once its models and its data are checked.
+
+    Without `--data`, data that is absent is only noted, so that a study can be planned before it arrives.
+    """
+    runs, notes, tasks = [], [], []
     for arm in (arm for arm in study.arms if arm.wanted):
         try:
             searches: dict[int, Search | None] = {
                 fold: Search(arm, fold, study, planner) for fold in planner.folds(arm)
             }
         except MissingData as error:
+            if planner.data:
+                raise
             searches = dict.fromkeys(range(arm.settings().folds or 1))
-            notes.append(str(error))
+            notes.append(f"The data was not checked. {error}")
+            configuration(arm.settings().model)
+        tasks += [task for search in searches.values() if search for task in search.first_tasks]
         for fold, search in searches.items():
             space, trials, winner = space_of(arm, study), trials_of(arm, study), search and search.winner()
             if tuning:
@@ -55,6 +64,7 @@ def list_runs(study: Study, planner: Planner, tuning: bool) -> Listing:
                 changes = {"seed": seed, "fold": fold, **(winner or {})}
                 status = "untuned" if untuned else _status(planner, arm, search, "runs", **changes)
                 runs.append(_entry(arm, status, **changes))
+    check_machine(tasks, planner, here=False, weights=False)
     return Listing(runs, list(dict.fromkeys(notes)))
 
 
@@ -63,7 +73,7 @@ def _status(planner: Planner, arm: Arm, search: Search | None, within: str, **ch
 
 
 def _entry(arm: Arm, status: str, **changes: Any) -> dict[str, Any]:
-    settings = arm.settings(**changes).model_dump(exclude_none=True)
+    settings = arm.settings(**changes).model_dump(mode="json", exclude_none=True)
     names = {"dataset": arm.dataset, "method": arm.method, "variant": arm.variant}
     return names | {
         "seed": settings["seed"],

@@ -1,24 +1,25 @@
 """Reading a params file, and the command line's changes to it, into a study."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 import tdlib
+from tdlib.backbones import located
 from tdlib.data.sources import SOURCES
+from tdlib.definition import Definition
 from tdlib.errors import InputError, known, some
+from tdlib.files import read_yaml
 from tdlib.folder import DEFAULT_VARIANT
-from tdlib.methods import METHODS, OWN_SETTINGS, PowerOfTen, Space, Uniform
+from tdlib.methods import METHODS, OWN_SETTINGS, Method, Space
 from tdlib.settings import Settings, make_settings
+from tdlib.study import own_methods, sections
 
-_PER_RUN = {"seed": "--seeds", "method": "--methods", "dataset": "`datasets`", "fold": "folds"}
-_SETTINGS = [name for name in Settings.model_fields if name not in _PER_RUN]
-_RANGES = {"uniform": Uniform, "power_of_ten": PowerOfTen}
 _STUDY_KEYS = ["title", "about", "datasets", "methods", "seeds", "trials", "slurm", "line"]
+_VARIANT_KEYS = ["seeds", "tune", "search"]
 
 
 class _Section(BaseModel):
@@ -47,9 +48,6 @@ class _Budget(_Section):
     tune: bool = False
 
 
-_Model = TypeVar("_Model", bound=_Section)
-
-
 @dataclass(frozen=True)
 class Arm:
     """One variant of one method on one dataset: a row of the report."""
@@ -65,9 +63,19 @@ class Arm:
     """False if `--methods` leaves it out."""
     search: Space | None = None
     """What the params file searches, in place of the method's own space."""
+    definition: Definition | None = None
+
+    @property
+    def spec(self) -> Method:
+        return self.definition.method(self.method) if self.definition else METHODS[self.method]
 
     def settings(self, **changes: Any) -> Settings:
-        return make_settings({**self.values, "dataset": self.dataset, "method": self.method, **changes})
+        values = {**self.values, "dataset": self.dataset, "method": self.method, **changes}
+        if self.definition:
+            definition, taken = own_methods.with_values(self.definition, values), self.definition.takes
+            taken -= set(self.spec.parameters)
+            values = {key: values[key] for key in values if key not in taken} | {"definition": definition}
+        return make_settings(values)
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,8 @@ class Study:
     title: str
     about: str
     arms: list[Arm]
+    spare: list[Arm]
+    """The other built-in methods, whose runs an earlier `--methods` may have left in the study's folder."""
     trials: int
     pinned: set[str]
     """The settings given with `--set`, which a search leaves alone."""
@@ -90,146 +100,149 @@ def packaged(folder: str) -> Path:
 
 
 def read_study(
-    study: str, methods: str | None = None, seeds: int | None = None, overrides: Sequence[str] = ()
+    study: str | Path | Mapping[str, Any],
+    methods: Any = None,
+    seeds: int | None = None,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
 ) -> Study:
-    path = _find(study)
-    top = _keys(_load(path), _STUDY_KEYS, "the study")
-    forced = _keys(dict(map(_split, overrides)), ["trials"], "--set")
-    budget = {key: value for key, value in (top | forced).items() if key in ("seeds", "trials")}
-    only = [known("method", name, METHODS) for name in methods.split(",")] if methods is not None else None
+    """`study` is a name, a file, or what such a file holds. `methods` is written as in one, too."""
+    path = Path("study") if isinstance(study, Mapping) else _find(str(study))
+    given = sections.mapping(study if isinstance(study, Mapping) else read_yaml(path), "the study")
+    reader = _Reader(given, methods, path.parent)
+    top = reader.keys(given, _STUDY_KEYS, "the study")
+    forced = dict(overrides) if isinstance(overrides, Mapping) else dict(map(_split, overrides))
+    forced = sections.keys(forced, ["trials", *reader.takes], "--set")
+    only = reader.methods(reader.asked) if methods is not None else None
+    if only == {}:
+        raise InputError("--methods names no method.")
 
-    arms = []
-    for dataset, method, variant, layers in _layers(top):
-        values: dict[str, Any] = {}
-        for layer in [*layers, forced]:
-            values = {key: value for key, value in values.items() if key != "epochs" or "steps" not in layer}
-            values |= layer
-        count = {"seeds": seeds} if seeds is not None else {}
-        own = _section(_Budget, {key: values[key] for key in ("seeds", "tune") if key in values} | count)
-        usable = set(_SETTINGS) - (OWN_SETTINGS - set(METHODS[method].parameters))
-        search = _space(method, values["search"]) if "search" in values else None
-        tune = own.tune if "tune" in values else bool(search)
-        values = {key: value for key, value in values.items() if key in usable}
-        wanted = not only or method in only
-        arms.append(Arm(dataset, method, variant, values, own.seeds, tune, wanted, search))
-        arms[-1].settings()
-
-    present = list(dict.fromkeys(arm.method for arm in arms))
-    if absent := [name for name in only or [] if name not in present]:
-        raise InputError(f"The study {path.stem} has no method {absent[0]}. It has {some(present, 20)}.")
-    for name in OWN_SETTINGS.intersection(top | forced):
-        if not any(name in METHODS[method].parameters for method in present):
+    layers = list(reader.layers(top, only or {}))
+    present = {method for _, method, _, _ in layers}
+    arms = [reader.arm(*each, forced, seeds, wanted=not only or each[1] in only) for each in layers]
+    for arm in arms:
+        arm.settings()
+    for name in (OWN_SETTINGS | reader.takes).intersection(top | forced):
+        if not any(name in reader.parameters(method) for method in present):
             raise InputError(f"No method of the study {path.stem} has the setting '{name}'.")
+    others: dict[str, dict] = {name: {} for name in METHODS if name not in present}
+    spare = [each for each in reader.layers(top, others, strict=False) if each[1] in others]
+    budget = {key: value for key, value in (top | forced).items() if key in ("seeds", "trials")}
     return Study(
         name=path.stem,
         title=str(top.get("title", path.stem)),
         about=str(top.get("about", "")),
         arms=arms,
-        trials=_section(_Budget, budget).trials,
+        spare=[reader.arm(*each, forced, seeds, wanted=False) for each in spare],
+        trials=sections.validated(_Budget, budget).trials,
         pinned=set(forced),
-        slurm=_section(Slurm, top.get("slurm") or {}),
-        line=_section(Line, top["line"]) if "line" in top else None,
+        slurm=sections.validated(Slurm, top.get("slurm") or {}),
+        line=sections.validated(Line, top["line"]) if "line" in top else None,
     )
 
 
-def _layers(top: dict[str, Any]) -> Iterator[tuple[str, str, str, list[dict[str, Any]]]]:
-    """Each dataset, method and variant, with its settings from the most general to the most particular."""
-    datasets, shared = _named("dataset", top.get("datasets"), SOURCES), _methods(top)
-    used = set()
-    for dataset, given in datasets.items():
-        about_dataset = _keys(given, ["methods", "seeds"], dataset)
-        own = _methods(about_dataset)
-        for method in shared | own:
-            if not METHODS[method].suits(SOURCES[dataset].kind) and method not in own:
-                continue
-            used |= {dataset, method}
-            layers = [top, about_dataset, shared.get(method, {}), own.get(method, {})]
-            variants = layers[3].get("variants") or layers[2].get("variants") or {DEFAULT_VARIANT: {}}
-            for variant, settings in _mapping(variants, f"the variants of {method}").items():
-                last = _for_method(
-                    method, _keys(settings, ["seeds", "tune", "search"], f"the variant '{variant}'")
-                )
-                yield dataset, method, variant, [*layers, last]
-    if not datasets or not (shared or used):
-        raise InputError("A study needs `datasets` and `methods`, such as [sim-cameras] and [erm, flip].")
-    if idle := [name for name in (*shared, *datasets) if name not in used]:
-        raise InputError(f"Nothing else in the study suits {some(idle)}, so it would have no runs.")
+class _Reader:
+    """Reads sections, knowing the built-in methods and those that the study defines."""
 
+    def __init__(self, given: dict[str, Any], asked: Any, folder: Path) -> None:
+        self.folder, self.defined = folder, dict[str, Definition]()
+        self.asked = [
+            {name: {"augmentation": each} if callable(each) else each}
+            for name, each in sections.listed(asked)
+        ]
+        top = {str(key).lower(): value for key, value in given.items()}
+        within = [each for _, each in sections.listed(top.get("datasets")) if isinstance(each, Mapping)]
+        lists = [(each.get("methods"), folder) for each in [top, *within]] + [(self.asked, Path())]
+        for methods, start in lists:
+            for name, section in sections.listed(methods):
+                if own_methods.defines(section):
+                    self.defined[name] = own_methods.define(name, section, start, self.defined)
+        self.names = [*METHODS, *self.defined]
+        for name, each in self.defined.items():
+            control = each.control and known("control", each.control, self.names)
+            self.defined[name] = each.model_copy(update={"control": control})
+        self.takes = {name for each in self.defined.values() for name in each.takes}
 
-def _methods(section: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {
-        method: _for_method(method, _keys(given, ["seeds", "tune", "search", "variants"], method))
-        for method, given in _named("method", section.get("methods"), METHODS).items()
-    }
+    def spec(self, method: str) -> Method:
+        return self.defined[method].method(method) if method in self.defined else METHODS[method]
 
+    def parameters(self, method: str) -> set[str]:
+        return {
+            *self.spec(method).parameters,
+            *(self.defined[method].takes if method in self.defined else ()),
+        }
 
-def _for_method(method: str, values: dict[str, Any]) -> dict[str, Any]:
-    if foreign := sorted(OWN_SETTINGS.intersection(values).difference(METHODS[method].parameters)):
-        raise InputError(f"{method} has no setting '{foreign[0]}'.")
-    return values
+    def keys(self, given: Any, extra: list[str], where: str, method: str | None = None) -> dict[str, Any]:
+        values = sections.keys(given, [*extra, *self.takes], where)
+        particular = (OWN_SETTINGS | self.takes).intersection(values)
+        if method and (foreign := sorted(particular - self.parameters(method))):
+            raise InputError(f"{method} has no setting '{foreign[0]}'.")
+        return values | ({"model": located(values["model"], self.folder)} if "model" in values else {})
 
-
-def _space(method: str, given: Any) -> Space:
-    """Each setting has a list of choices, `{uniform: [low, high]}` or `{power_of_ten: [low, high]}`."""
-    space: dict[str, Uniform | list] = {}
-    for name, choices in _for_method(method, _keys(given, [], f"the search of {method}")).items():
-        try:
-            if isinstance(choices, dict):
-                ((kind, (low, high)),) = choices.items()
-                space[name] = _RANGES[kind](float(low), float(high))
-            elif isinstance(choices, list) and choices:
-                space[name] = choices
-            else:
-                raise ValueError
-        except (KeyError, TypeError, ValueError):
-            raise InputError(
-                f"The search of {method} gives {name} {choices!r:.60}. Give a list of choices, "
-                "{uniform: [low, high]} or {power_of_ten: [low, high]}."
-            ) from None
-    return space
-
-
-def _named(what: str, given: Any, names: dict[str, Any]) -> dict[str, Any]:
-    """Names in a line, a list or a mapping, each with its own section."""
-    items = [name for name in given.split(",") if name.strip()] if isinstance(given, str) else given or []
-    result: dict[str, Any] = {}
-    for item in items if isinstance(items, list) else [items]:
-        sections: dict = item if isinstance(item, dict) else {str(item): {}}
-        for name, section in sections.items():
-            if (name := known(what, name, names)) in result:
-                raise InputError(f"The {what} {name} is listed twice.")
-            result[name] = section
-    return result
-
-
-def _keys(given: Any, extra: list[str], where: str) -> dict[str, Any]:
-    result = {}
-    for key, value in _mapping(given, where).items():
-        if key in _PER_RUN:
-            raise InputError(
-                f"'{key}' differs from run to run, so {where} cannot set it. Use {_PER_RUN[key]}."
+    def methods(self, given: Any) -> dict[str, dict[str, Any]]:
+        extra = [*_VARIANT_KEYS, "variants"]
+        for name, section in sections.listed(given):
+            if isinstance(
+                section, Mapping
+            ):  # A misspelt `augmentation` is named before its method is missed.
+                sections.keys(section, [*extra, *own_methods.DEFINING_KEYS, *self.takes], name)
+        return {
+            name: self.keys(
+                section, extra + own_methods.DEFINING_KEYS * own_methods.defines(section), name, name
             )
-        if (name := known("key", key, [*extra, *_SETTINGS])) in result:
-            raise InputError(f"'{name}' is given twice in {where}.")
-        result[name] = value
-    return result
+            for name, section in sections.named("method", given, self.names).items()
+        }
 
+    def layers(
+        self, top: dict[str, Any], added: dict[str, dict[str, Any]], strict: bool = True
+    ) -> Iterator[tuple[str, str, str, list[dict[str, Any]]]]:
+        """Each dataset, method and variant, with its settings from the general to the particular."""
+        shared = self.methods(top.get("methods"))
+        datasets = {
+            name: self.keys(given, ["methods", "seeds"], name)
+            for name, given in sections.named("dataset", top.get("datasets"), SOURCES).items()
+        }
+        own = {name: self.methods(section.get("methods")) for name, section in datasets.items()}
+        shared |= {name: {} for name in added if not any(name in each for each in [shared, *own.values()])}
+        used = set()
+        for dataset, section in datasets.items():
+            for method in shared | own[dataset]:
+                if not self.spec(method).suits(SOURCES[dataset].kind) and method not in own[dataset]:
+                    continue
+                used |= {dataset, method}
+                layers = [top, section, *(each.get(method, {}) for each in (shared, own[dataset], added))]
+                variants = next((each["variants"] for each in layers[::-1] if each.get("variants")), None)
+                variants = sections.mapping(variants or {DEFAULT_VARIANT: {}}, f"the variants of {method}")
+                for variant, given in variants.items():
+                    last = self.keys(given, _VARIANT_KEYS, f"the variant '{variant}'", method)
+                    yield dataset, method, str(variant), [*layers, last]
+        if not datasets or not (shared or used):
+            raise InputError("A study needs `datasets` and `methods`, such as [sim-cameras] and [erm, flip].")
+        if strict and (idle := [name for name in (*shared, *datasets) if name not in used]):
+            raise InputError(f"Nothing else in the study suits {some(idle)}, so it would have no runs.")
 
-def _mapping(given: Any, where: str) -> dict[str, Any]:
-    if not isinstance(given, dict) and given not in ("", "null", "~"):
-        raise InputError(f"Expected `key: value` lines for {where}, and found {given!r:.60}.")
-    return given if isinstance(given, dict) else {}
-
-
-def _section(model: type[_Model], given: Any) -> _Model:
-    where = model.__name__.lower()
-    values = {known("key", key, model.model_fields): value for key, value in _mapping(given, where).items()}
-    try:
-        return model(**values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        reason = fault["msg"].replace("Input should", "it must")
-        raise InputError(f"Bad value {fault['input']!r} for {fault['loc'][0]}: {reason}.") from None
+    def arm(
+        self,
+        dataset: str,
+        method: str,
+        variant: str,
+        layers: list[dict[str, Any]],
+        forced: dict[str, Any],
+        seeds: int | None,
+        wanted: bool,
+    ) -> Arm:
+        values: dict[str, Any] = {}
+        for layer in [*layers, forced, {} if seeds is None else {"seeds": seeds}]:
+            values = {key: value for key, value in values.items() if key != "epochs" or "steps" not in layer}
+            values |= layer
+        search, where = None, f"the search of {method}"
+        if "search" in values:
+            search = sections.space(self.keys(values["search"], [], where, method), where)
+        budget = {"tune": bool(search)} | {key: values[key] for key in ("seeds", "tune") if key in values}
+        own = sections.validated(_Budget, budget)
+        usable = set(sections.SETTINGS) - OWN_SETTINGS | self.parameters(method)
+        values = {key: value for key, value in values.items() if key in usable}
+        definition = self.defined.get(method)
+        return Arm(dataset, method, variant, values, own.seeds, own.tune, wanted, search, definition)
 
 
 def _split(override: str) -> tuple[str, str]:
@@ -246,22 +259,3 @@ def _find(study: str) -> Path:
         raise InputError(f"There is no file {path}.")
     studies = {each.stem: each for each in sorted(packaged("params").glob("*.yaml"))}
     return studies[known("study", study, studies)]
-
-
-class _Loader(yaml.BaseLoader):
-    """Leaves every value as text, for pydantic to read, and refuses a key that is given twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        keys = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in keys[:place]:
-                raise yaml.YAMLError(f"'{key.value}' is given again on line {key.start_mark.line + 1}")
-        return super().construct_mapping(node, deep)
-
-
-def _load(path: Path) -> Any:
-    try:
-        return yaml.load(path.read_bytes(), _Loader) or {}
-    except (yaml.YAMLError, RecursionError) as error:
-        reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
-        raise InputError(f"Cannot read {path} as YAML: {reason}") from None

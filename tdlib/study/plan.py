@@ -9,7 +9,6 @@ from tdlib.data.dataset import Dataset
 from tdlib.data.sources import load_dataset
 from tdlib.data.splits import resplit
 from tdlib.folder import Entry
-from tdlib.methods import METHODS
 from tdlib.needs import check_needs
 from tdlib.record import Run
 from tdlib.selection import usual_rule
@@ -19,12 +18,14 @@ from tdlib.study.params import Arm
 
 @dataclass(frozen=True)
 class Task:
-    """One notebook to execute."""
+    """One run to train."""
 
     settings: Settings
     run: Run
     data: Path | None
     store: Path
+    notebook: bool = True
+    """False if it is trained in the caller's process."""
 
     @property
     def name(self) -> str:
@@ -32,20 +33,20 @@ class Task:
 
     @property
     def done(self) -> bool:
-        return self.run.finished and self.run.notebook_path.exists()
+        return self.run.finished and (not self.notebook or self.run.notebook_path.exists())
 
     @property
     def parameters(self) -> dict[str, Any]:
         places = {"data": self.data, "out": self.run.folder.parent, "store_folder": self.store}
         paths = {name: path and str(path.expanduser().absolute()) for name, path in places.items()}
-        return self.settings.model_dump() | paths
+        return self.settings.model_dump(mode="json") | paths
 
 
 class Planner:
     """Opens each dataset once, and names the runs on it."""
 
-    def __init__(self, folder: Path, data: Path | None) -> None:
-        self.folder, self.data = folder, data
+    def __init__(self, folder: Path, data: Path | None, notebooks: bool = True) -> None:
+        self.folder, self.data, self.notebooks = folder, data, notebooks
         self._whole = cache(lambda name, size: load_dataset(name, data, size))
         self._fold = cache(lambda name, size, *how: resplit(self._whole(name, size), *how))
 
@@ -56,7 +57,7 @@ class Planner:
     def folds(self, arm: Arm) -> range:
         """The folds to run: none, if the method needs several training domains and a fold has one."""
         folds = range(self.dataset(arm.settings()).folds)
-        suits = "domains" not in METHODS[arm.method].needs or all(
+        suits = "domains" not in arm.spec.needs or all(
             "domains" in self.dataset(arm.settings(fold=fold)).has for fold in folds
         )
         return folds if suits else range(0)
@@ -64,7 +65,7 @@ class Planner:
     def task(self, settings: Settings, within: str = "runs") -> Task:
         check_needs(settings, dataset := self.dataset(settings))
         run = Run(self.folder / within / settings.run_name(dataset.fingerprint))
-        return Task(settings, run, self.data, self.folder / "store")
+        return Task(settings, run, self.data, self.folder / "store", self.notebooks)
 
     def entry(self, arm: Arm, task: Task) -> Entry:
         settings, dataset = task.settings, self.dataset(task.settings)

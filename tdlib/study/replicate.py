@@ -13,9 +13,9 @@ from tdlib.data import store
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError, known
 from tdlib.files import replacing, write_table
-from tdlib.folder import Entry, StudyFolder
+from tdlib.folder import FACTS, Entry, StudyFolder, method_facts
 from tdlib.record import Run
-from tdlib.report.page import write_report
+from tdlib.report.page import Report, draw_report
 from tdlib.study import survey
 from tdlib.study.execution import build_stores, check_machine, execute, say
 from tdlib.study.params import Study
@@ -33,8 +33,9 @@ def _copy_run(source: Run, target: Run) -> None:
         dirs_exist_ok=True,
     )
     target.failed_path.unlink(missing_ok=True)
-    with replacing(target.notebook_path) as partial:
-        shutil.copy(source.notebook_path, partial)
+    if source.notebook_path.exists():
+        with replacing(target.notebook_path) as partial:
+            shutil.copy(source.notebook_path, partial)
 
 
 class Replication:
@@ -54,8 +55,9 @@ class Replication:
             self.searches += [Search(arm, fold, study, planner) for fold in folds]
         if not self.searches:
             raise InputError("The study has no runs left.")
-        untuned = [planner.task(search.arm.settings(fold=search.fold)) for search in self.searches]
-        check_machine(untuned, planner, here=not self.slurm)
+        check_machine(
+            [task for search in self.searches for task in search.first_tasks], planner, not self.slurm
+        )
 
     def tune(self) -> bool:
         """Run every search. False if a trial failed for any other reason than that it diverged."""
@@ -66,8 +68,8 @@ class Replication:
         with self._alone():
             return self._search(searches)
 
-    def replicate(self) -> bool:
-        """Run the study and write its report. False if any run failed."""
+    def replicate(self) -> tuple[Report, bool]:
+        """Run the study and write its report. Also says whether every run succeeded."""
         with self._alone():
             required = [search for search in self.searches if search.arm.tune and search.tasks]
             whole = not required or self._search(required)
@@ -75,20 +77,21 @@ class Replication:
             build_stores(list(planned.values()), self.planner)
             everything = self._with_earlier_runs(planned)
             self._describe(everything)
-            failed = execute(list(planned.values()), self.jobs, self.slurm, self.study.name)
+            failed = execute(list(planned.values()), self.planner, self.jobs, self.slurm, self.study.name)
             collect(self.folder)
             self._show_mistakes(everything)
-            print("\n" + write_report(self.folder))
+            report = draw_report([self.folder])
+            print("\n" + report.summary)
         if failed:
             say(f"Failed, and counted in no table: {', '.join(task.name for task in failed)}")
-        return whole and not failed
+        return report, whole and not failed
 
     def _search(self, searches: list[Search]) -> bool:
         criteria = {search.criterion for search in searches}
         waiting = [task for search in searches for task in search.waiting]
         if waiting:
             build_stores(waiting, self.planner)
-            execute(waiting, self.jobs, self.slurm, f"Tuning by {', '.join(sorted(criteria))}")
+            execute(waiting, self.planner, self.jobs, self.slurm, f"Tuning by {', '.join(sorted(criteria))}")
         if complete := [search for search in searches if not search.waiting]:
             write_table(self.folder.path / "tuning.csv", pd.concat(search.table() for search in complete))
             winners = [(search.arm, search.winner() or {}) for search in complete]
@@ -117,7 +120,7 @@ class Replication:
 
     def _with_earlier_runs(self, planned: dict[Entry, Task]) -> dict[Entry, Task]:
         """Add the runs that `--methods` or `--seeds` leaves out, if they finished with today's settings."""
-        arms = {(arm.dataset, arm.method, arm.variant): arm for arm in self.study.arms}
+        arms = {(arm.dataset, arm.method, arm.variant): arm for arm in [*self.study.arms, *self.study.spare]}
         found = dict(planned)
         for entry, _ in self.folder.finished() if (self.folder.path / "study.json").exists() else []:
             if entry not in found and (arm := arms.get((entry.dataset, entry.method, entry.variant))):
@@ -142,17 +145,16 @@ class Replication:
             raise InputError("The study has no runs left.")
         survey.record_datasets(self.folder, [(fold, dataset) for (_, fold), dataset in folds.items()])
         facts = {
-            name: {
-                fact: getattr(dataset, fact)
-                for fact in ("kind", "evidence", "metric", "classes", "about", "resampled_by")
-            }
+            name: {fact: getattr(dataset, fact) for fact in FACTS}
             | {"own_images": SOURCES[name].files == "own"}
             for (name, _), dataset in folds.items()
         }
+        own = {
+            e.method: method_facts(task.settings.spec) for e, task in runs.items() if task.settings.definition
+        }
         line = self.study.line and self.study.line.model_dump()
-        self.folder.write(
-            list(runs), title=self.study.title, about=self.study.about, line=line, datasets=facts
-        )
+        about = {"title": self.study.title, "about": self.study.about, "line": line}
+        self.folder.write(list(runs), **about, datasets=facts, methods=own)
 
     def _show_mistakes(self, runs: dict[Entry, Task]) -> None:
         settings = {task.name: task.settings for task in runs.values()}

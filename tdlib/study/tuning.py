@@ -10,15 +10,13 @@ import pandas as pd
 
 from tdlib.data.sources import SOURCES
 from tdlib.errors import InputError
-from tdlib.methods import METHODS, PowerOfTen, Space, Uniform
+from tdlib.methods import PowerOfTen, Space, Uniform
 from tdlib.study.params import Arm, Study
 from tdlib.study.plan import Planner, Task
 
 
 def space_of(arm: Arm, study: Study) -> Space:
-    space = (
-        METHODS[arm.method].search.get(SOURCES[arm.dataset].kind, {}) if arm.search is None else arm.search
-    )
+    space = arm.spec.search.get(SOURCES[arm.dataset].kind, {}) if arm.search is None else arm.search
     return {name: choices for name, choices in space.items() if name not in study.pinned}
 
 
@@ -51,6 +49,8 @@ class Search:
     def __init__(self, arm: Arm, fold: int, study: Study, planner: Planner) -> None:
         self.arm, self.fold, self.values = arm, fold, trials_of(arm, study)
         self.tasks = [planner.task(arm.settings(fold=fold, **values), "tuning") for values in self.values]
+        self.first_tasks = self.tasks if arm.tune and self.tasks else [planner.task(arm.settings(fold=fold))]
+        """What would be trained first."""
         self.dataset = planner.dataset(arm.settings(fold=fold))
 
     @property
@@ -60,7 +60,7 @@ class Search:
     @property
     def criterion(self) -> str:
         """What the winner is chosen by. The probe is the lower the better."""
-        if not self.arm.search and (own := METHODS[self.arm.method].tuned_by.get(self.dataset.kind)):
+        if not self.arm.search and (own := self.arm.spec.tuned_by.get(self.dataset.kind)):
             return own
         for split in ("val", "id_val"):
             if split in self.dataset.scored_splits:

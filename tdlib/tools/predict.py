@@ -3,7 +3,7 @@
 import csv
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from tdlib.backbones import IMAGENET, Scale
+from tdlib.backbones import IMAGENET, LOCAL, Scale
 from tdlib.data.boxes import Box
 from tdlib.data.dataset import Dataset, Pixels
 from tdlib.data.images import read_mask, read_upright
@@ -24,12 +24,11 @@ from tdlib.data.own.listing import Entry, Listing
 from tdlib.data.own.verify import THREADS
 from tdlib.errors import InputError
 from tdlib.files import as_text, replacing
-from tdlib.methods import METHODS
 from tdlib.record import Run
 from tdlib.settings import Settings
 from tdlib.tensors import send
 from tdlib.train import devices
-from tdlib.train.batches import make_augmentation
+from tdlib.train.batches import Batches
 from tdlib.train.models import Classifier, Normalise, ProbeHead, frozen_backbone
 from tdlib.train.scoring import outputs
 
@@ -52,8 +51,8 @@ class _Labeller:
         try:
             if not run.finished:
                 raise InputError(f"{run.folder} has not finished training. Run its study again.")
-            self.settings, self.data = Settings(**run.about["settings"]), run.about["data"]
-            self.method, self.size = METHODS[self.settings.method], tuple(self.data["size"])
+            self.settings, self.data = _with_its_own_copies(run), run.about["data"]
+            self.method, self.size = self.settings.spec, tuple(self.data["size"])
             self.model = self._load(load_file(run.weights_path(run.picks[run.rule()])), run)
         except InputError:
             raise
@@ -99,9 +98,8 @@ class _Labeller:
 
     def _inputs(self, folder: Path, batch: list[_Opened]) -> Tensor:
         pixels = np.stack([opened.pixels for opened in batch])
-        images = send(pixels, self.device)
         if not self.method.at_evaluation:
-            return images
+            return send(pixels, self.device)
         masks = {opened.entry.path: opened.entry.mask for opened in batch}
         bits = {opened.entry.path: opened.entry.bits for opened in batch}
         rows = [(opened.entry.path, -1, "", "new", opened.boxes) for opened in batch]
@@ -116,9 +114,19 @@ class _Labeller:
             content="",
             stored={"images": pixels},
         )
-        augmentation = make_augmentation(self.settings, dataset)
-        assert augmentation, f"{self.settings.method} has no augmentation to apply"
-        return augmentation(images, np.arange(len(batch)), np.random.default_rng(0))
+        return Batches(self.settings, dataset, self.device).as_scored(np.arange(len(batch)))
+
+
+def _with_its_own_copies(run: Run) -> Settings:
+    """The run's settings, naming the code and the model's layout that it keeps, in place of the originals."""
+    values = run.about["settings"]
+    for part in (values.get("definition") or {"parts": ()})["parts"]:
+        place, _, name = part["target"].rpartition(":")
+        if place.endswith(".py"):
+            part["target"] = f"{run.code_path(part['source']) / PureWindowsPath(place).name}:{name}"
+    if run.model_path.exists() and not values["probe"]:
+        values["model"] = f"{LOCAL}{run.model_path}"
+    return Settings(**values)
 
 
 def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
@@ -131,7 +139,7 @@ def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
         raise InputError(f"{out} is one of the inputs. Give --out another name.")
     if out.exists() and not _holds_only_predictions(out):
         raise InputError(f"{out} exists, and is not a file of predictions. Give --out another name.")
-    if labeller.method.at_evaluation:
+    if labeller.method.at_evaluation and {"foregrounds", "boxes"}.intersection(labeller.method.needs):
         _need_foregrounds(listing, labeller.method.title)
     for note in [*listing.warnings, *listing.faults]:
         _say(note)

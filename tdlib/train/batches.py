@@ -1,20 +1,18 @@
 """From rows to augmented batches on the device."""
 
-import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pkgutil import resolve_name
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.augment.base import Augmentation
+from tdlib.augment.build import make_augmentation
 from tdlib.data.dataset import Dataset, Rows
-from tdlib.methods import METHODS
 from tdlib.settings import Settings
 from tdlib.tensors import send
 
@@ -32,20 +30,18 @@ class Batch(NamedTuple):
     """The sizes of the sampler's parts, in order."""
 
 
-def make_augmentation(settings: Settings, dataset: Dataset) -> Augmentation | None:
-    method = METHODS[settings.method]
-    if not method.augmentation:
-        return None
-    kind = resolve_name(f"tdlib.augment.{method.augmentation}")
-    offered = {**settings.model_dump(), "dataset": dataset, **method.arguments}
-    return kind(**{name: offered[name] for name in inspect.signature(kind).parameters})
-
-
 class Batches:
     def __init__(self, settings: Settings, dataset: Dataset, device: torch.device) -> None:
         self.settings, self.dataset, self.device = settings, dataset, device
-        self.augmentation = make_augmentation(settings, dataset)
+        self.at_evaluation = make_augmentation(settings, dataset, scoring=True)
+        # MPS allows only one thread, and a user's code may draw from the generator that dropout uses.
+        borrows = any(part.source and part.augmentation for part in settings.spec.parts)
+        self.works_ahead = settings.workers > 0 and device.type != "mps" and not borrows
         self.labels, self.workers = dataset.table.label.to_numpy(), max(settings.workers, 1)
+
+    @cached_property
+    def augmentation(self) -> Any:
+        return make_augmentation(self.settings, self.dataset)
 
     def plain(self, rows: Rows) -> Tensor:
         return send(self.dataset.images(rows, self.workers), self.device)
@@ -63,9 +59,10 @@ class Batches:
         return self.augmentation.with_targets(self.plain(rows), self.targets(rows), rows, rng)
 
     def as_scored(self, rows: Rows) -> Tensor:
-        if self.augmentation and METHODS[self.settings.method].at_evaluation:
-            return self.augmentation(self.plain(rows), rows, np.random.default_rng(0))
-        return self.plain(rows)
+        if not self.at_evaluation:
+            return self.plain(rows)
+        rng = np.random.default_rng(0)
+        return self.at_evaluation.with_targets(self.plain(rows), self.targets(rows), rows, rng)[0]
 
     def inputs(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
         """What the model trains on, and the targets."""
@@ -81,8 +78,8 @@ class Batches:
         return self.ahead(self.as_scored, (rows[start : start + size] for start in range(0, len(rows), size)))
 
     def ahead(self, make: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> Iterator[_Result]:
-        """`map`, kept two results ahead by a thread. MPS allows only one thread."""
-        if self.device.type == "mps" or not self.settings.workers:
+        """`map`, kept two results ahead by a thread."""
+        if not self.works_ahead:
             yield from map(make, jobs)
             return
         with ThreadPoolExecutor(1) as pool:

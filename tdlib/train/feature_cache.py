@@ -12,13 +12,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from tdlib.backbones import identity
 from tdlib.files import replacing
 from tdlib.settings import Settings
 from tdlib.train.devices import autocast
 from tdlib.train.models import Backbone, frozen_backbone
 
 
-def _digest(content: bytes | NDArray) -> str:
+def _digest(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
@@ -34,7 +35,7 @@ class FeatureCache:
         store: Path | None,
     ) -> None:
         self.settings, self.size, self.device, self.precision = settings, size, device, precision
-        source = repr((settings.model, settings.pretrained, size, precision))
+        source = repr((identity(settings.model), settings.pretrained, size, precision))
         self.folder = store and store / f"features-{_digest(source.encode())[:16]}"
         self.known: dict[str, NDArray] = {}
         self.read: set[Path] = set()
@@ -45,7 +46,7 @@ class FeatureCache:
         return frozen_backbone(self.settings.model, self.settings.pretrained, self.size).to(self.device)
 
     def __call__(self, images: Tensor) -> NDArray[np.float32]:
-        keys = [_digest(image) for image in images.cpu().contiguous().numpy()]
+        keys = [_digest(image.data) for image in images.cpu().contiguous().numpy()]
         if any(key not in self.known for key in keys):
             self._catch_up()
         if new := {key: place for place, key in enumerate(keys) if key not in self.known}:

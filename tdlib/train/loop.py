@@ -5,19 +5,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock
 
 from tdlib.data.dataset import Dataset
-from tdlib.methods import METHODS
 from tdlib.needs import check_needs
 from tdlib.record import Run
 from tdlib.settings import Settings
 from tdlib.train import devices, samplers
 from tdlib.train.batches import Batch, Batches
 from tdlib.train.models import Classifier, Model, ProbeHead
+from tdlib.train.objectives.borrowed import Borrowed
 from tdlib.train.objectives.erm import Erm
 from tdlib.train.probe import FeatureBatches
 from tdlib.train.recorder import STATE, Recorder
@@ -46,25 +47,29 @@ class Trainer:
     """A run's model and optimiser, and its step. Nothing in a step waits for the device."""
 
     def __init__(self, settings: Settings, dataset: Dataset) -> None:
-        self.settings, method = settings, METHODS[settings.method]
+        self.settings, method = settings, settings.spec
         self.device = devices.choose_device(settings.device)
         self.precision = devices.choose_precision(settings.precision, self.device)
         self.timeline = Timeline(settings, len(dataset.rows("train")))
         self.sample = getattr(samplers, method.sampler)(dataset, settings, self.timeline)
         torch.backends.cudnn.benchmark = True
 
+        self.batches = (
+            FeatureBatches(settings, dataset, self.device, self.precision)
+            if settings.probe
+            else Batches(settings, dataset, self.device)
+        )
+
         torch.manual_seed(settings.seed)
         model: Model
         if settings.probe:
-            features = FeatureBatches(settings, dataset, self.device, self.precision, dataset.store)
-            self.batches: Batches = features
-            training = torch.from_numpy(features.unchanged[dataset.rows("train")])
-            model = ProbeHead(training, len(dataset.classes), method.adapts)
+            (training,) = self.batches.for_scoring(dataset.rows("train"))
+            model = ProbeHead(training.cpu(), len(dataset.classes), method.adapts)
         else:
-            self.batches = Batches(settings, dataset, self.device)
             model = Classifier(settings.model, settings.pretrained, dataset.size, len(dataset.classes))
             model.freeze(settings.frozen if settings.pretrained else 0)
-        kind = resolve_name(f"tdlib.train.objectives.{method.objective}")
+        borrowed = any(part.source and not part.augmentation for part in method.parts)
+        kind: Any = Borrowed if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
         self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
         self.objective.to(self.device, memory_format=torch.channels_last)
         if settings.compile:
@@ -117,7 +122,7 @@ def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
         recorder.evaluate(stop, objective.scored_model(stop), total.item() / len(steps), parts)
         done = stop
 
-    if "domain_probe" in METHODS[settings.method].tuned_by.values():
+    if "domain_probe" in settings.spec.tuned_by.values():
         recorder.finish(domain_probe=domain_probe(objective.model, trainer.batches, trainer.precision))
     else:
         recorder.finish()

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from tdlib.backbones import IMAGENET, Scale, input_scale
-from tdlib.errors import InputError, known
+from tdlib.backbones import IMAGENET, Scale, configuration, input_scale
+from tdlib.errors import InputError
 from tdlib.tensors import scaled
 
 ADAPTER_WIDTH = 256
@@ -30,6 +30,11 @@ class Normalise(nn.Module):
         return scaled(images, self.scale, self.shift)
 
 
+class _FirstToken(nn.Module):
+    def forward(self, tokens: Tensor) -> Tensor:
+        return tokens[:, 0]
+
+
 class Backbone(nn.Module):
     """From uint8 images to features."""
 
@@ -41,12 +46,15 @@ class Backbone(nn.Module):
         )
         try:
             with torch.no_grad():
-                self.width = self.featurizer.eval()(torch.zeros(1, 3, *size[::-1])).shape[1]
+                features = self.featurizer.eval()(torch.zeros(1, 3, *size[::-1]))
         except (RuntimeError, AssertionError) as error:
             reason = str(error).partition("\n")[0]
             raise InputError(
                 f"{name} cannot take images of {size[0]}×{size[1]}; set size. ({reason})"
             ) from None
+        if features.ndim == 3:  # Some published transformers leave their tokens unpooled.
+            self.featurizer = nn.Sequential(self.featurizer, _FirstToken())
+        self.width = features.shape[-1]
         self.train()
 
     def freeze(self, share: float) -> None:
@@ -123,17 +131,15 @@ def _small_cnn(pretrained: bool) -> nn.Module:
 def _from_timm(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
     import timm  # Seconds to import, and small_cnn does without.
 
-    tagged = timm.list_pretrained()
-    if name not in tagged and not timm.is_model_pretrained(name) and name not in timm.list_models():
-        known("model", name, ["small_cnn", *timm.list_models(), *tagged])
-    fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+    fixed = configuration(name).get("fixed_input_size")
     options: dict = {"img_size": size[::-1]} if fixed else {}
     try:
         return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
     except Exception as error:  # The hub's client, the cache and the decoder each raise their own.
+        reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         if not pretrained:
-            raise
+            raise InputError(f"timm cannot build {name} ({reason:.200}).") from None
         raise InputError(
-            f"The pretrained weights of {name} cannot be had ({type(error).__name__}). Download them once "
+            f"The pretrained weights of {name} cannot be had ({reason:.200}). Download them once "
             "with a connection, or train from scratch with --set pretrained=false."
         ) from None

@@ -1,8 +1,7 @@
 """The probe: a frozen backbone turns each image into features once, and only a head is trained on them."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,11 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tdlib.augment.base import Augmentation
+from tdlib.augment.build import make_augmentation
 from tdlib.data.dataset import Dataset, Rows
-from tdlib.methods import METHODS
 from tdlib.settings import Settings
 from tdlib.tensors import send
-from tdlib.train.batches import Batches, make_augmentation
+from tdlib.train.batches import Batches
 from tdlib.train.feature_cache import FeatureCache
 
 CHUNK = 32
@@ -29,11 +28,10 @@ class FeatureBatches(Batches):
     shows one of the copies. The copies do not depend on the seed, so all seeds share them.
     """
 
-    def __init__(
-        self, settings: Settings, dataset: Dataset, device: torch.device, precision: str, store: Path | None
-    ) -> None:
+    def __init__(self, settings: Settings, dataset: Dataset, device: torch.device, precision: str) -> None:
         super().__init__(settings, dataset, device)
-        self.cache = FeatureCache(settings, dataset.size, device, precision, store)
+        self.works_ahead = False
+        self.cache = FeatureCache(settings, dataset.size, device, precision, dataset.store)
         rows = np.concatenate([dataset.rows(split) for split in ["train", *dataset.scored_splits]])
         self.unchanged, _ = self._embed(
             np.sort(rows), lambda some: (self.as_scored(some), self.targets(some))
@@ -43,17 +41,16 @@ class FeatureBatches(Batches):
     def copies(self) -> tuple[NDArray, NDArray]:
         """The features and the targets of each view (first axis) of each row (second axis)."""
         always = make_augmentation(self.settings.model_copy(update={"p": 1.0}), self.dataset)
-        assert always
         views = []
         for view in range(self.settings.views):
             rows = np.random.default_rng([5, view]).permutation(self.dataset.rows("train"))
-            views.append(self._embed(rows, lambda some, view=view: self._copy(always, some, view)))  # type: ignore[misc]
+            views.append(self._embed(rows, partial(self._copy, always, view)))
         features, targets = map(np.stack, zip(*views, strict=True))
         return features, targets
 
     def inputs(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
         features, targets = self.unchanged[rows], self.one_hot(rows)
-        if METHODS[self.settings.method].draws:
+        if self.settings.spec.draws:
             rng = np.random.default_rng([self.settings.seed, 3, step])
             chosen = rng.random(len(rows)) < (1 if self.settings.p is None else self.settings.p)
             at = rng.integers(self.settings.views, size=chosen.sum()), rows[chosen]
@@ -63,10 +60,7 @@ class FeatureBatches(Batches):
     def for_scoring(self, rows: Rows) -> Iterator[Tensor]:
         yield send(self.unchanged[rows], self.device)
 
-    def ahead(self, make: Callable, jobs: object) -> Iterator:
-        return map(make, jobs)  # type: ignore[call-overload]
-
-    def _copy(self, augmentation: Augmentation, rows: Rows, view: int) -> tuple[Tensor, Tensor]:
+    def _copy(self, augmentation: Augmentation, view: int, rows: Rows) -> tuple[Tensor, Tensor]:
         """Unless the batch is mixed, an image's draw follows from its row, so that folds share it too."""
         parts = [rows] if augmentation.mixes else np.split(rows, len(rows))
         drawn = [

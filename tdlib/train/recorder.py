@@ -1,7 +1,9 @@
 """Writing a run's record, in an order that a kill at any moment cannot spoil."""
 
 import platform
+import shutil
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,8 @@ import pandas as pd
 import torch
 from safetensors.torch import save_file
 
-from tdlib import __version__
-from tdlib.backbones import input_scale
+from tdlib import __version__, usercode
+from tdlib.backbones import LOCAL, input_scale
 from tdlib.data.pictures import save_grid
 from tdlib.files import replacing, write_json, write_table
 from tdlib.metrics import auroc, score
@@ -36,6 +38,7 @@ class Recorder:
         self.log: list[tuple] = []
         if not run.about_path.exists():
             self._show_augmentation()
+            self._keep_sources()
             write_json(run.about_path, self._describe())
 
     def resume(self, parts: dict[str, Any]) -> int:
@@ -109,15 +112,28 @@ class Recorder:
             self.run.examples_path, np.stack([x.cpu().numpy() for x in [self.batches.plain(rows), *drawn]])
         )
 
+    def _keep_sources(self) -> None:
+        """The user's code and a local model's layout, so that the run's folder stands alone."""
+        settings = self.batches.settings
+        for part in settings.definition.parts if settings.definition else ():
+            for path in usercode.files_of(part.target) if part.source else ():
+                self.run.code_path(part.source).mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, self.run.code_path(part.source) / path.name)
+        if settings.model.startswith(LOCAL):
+            self.run.model_path.mkdir(exist_ok=True)
+            shutil.copyfile(
+                Path(settings.model.removeprefix(LOCAL), "config.json"), self.run.model_path / "config.json"
+            )
+
     def _describe(self) -> dict[str, Any]:
         settings, dataset = self.batches.settings, self.batches.dataset
         libraries = {name: version(name) for name in ("torch", "torchvision", "timm", "numpy", "pillow")}
-        facts = ("kind", "evidence", "metric", "classes", "size", "fingerprint", "about")
+        facts = ("kind", "evidence", "metric", "classes", "size", "fingerprint", "about", "resampled_by")
         return {
             "format": FORMAT,
             "finished": False,
             "name": settings.run_name(dataset.fingerprint),
-            "settings": settings.model_dump(),
+            "settings": settings.model_dump(mode="json"),
             "data": {name: getattr(dataset, name) for name in facts} | {"splits": dataset.scored_splits},
             "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
             "steps": self.timeline.steps,

@@ -21,12 +21,14 @@ def records(accuracies, kind="cameras", metric="accuracy", line=None, curves=Non
                 run, right = f"{method}-{variant}-{seed}-{domain % folds}", round(accuracy * IMAGES)
                 runs.append((run, method, variant, folds))
                 primary = rule in ("last", f"val:{metric}")
-                results.append((run, method, variant, seed, rule, primary, step, split, metric, accuracy))
+                results.append(
+                    (run, method, variant, seed, rule, primary, step, split, metric, accuracy, domain % folds)
+                )
                 confusion += [(run, step, split, f"d{domain}", "all", 0, 0, right)]
                 confusion += [(run, step, split, f"d{domain}", "all", 0, 1, IMAGES - right)]
     tables = {
         "runs": (runs, "run method variant folds"),
-        "results": (results, "run method variant seed selected_by primary step split metric value"),
+        "results": (results, "run method variant seed selected_by primary step split metric value fold"),
         "confusion": (confusion, "run step split domain region label prediction n"),
         "curves": (curves or [], "run step epoch_end split metric value"),
         "census": ([], "domain label"),

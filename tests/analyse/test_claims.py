@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import records, steady
+from scipy.signal import detrend
 
 from tdlib.analyse import colours
 from tdlib.analyse.advice import advise
-from tdlib.analyse.claims import CLAIMS, judge
+from tdlib.analyse.claims import CLAIMS, judge, readable
+from tdlib.report.answer import answer
 
+EITHER = "Use Stain jitter or plain training (ERM): test did not bear out its lead on validation."
 BASELINES = ("erm", "randaugment", "cutout", "mixup", "cutmix", "lisa", "cdan")
 
 
@@ -77,12 +80,15 @@ def test_selection_claims_compare_rules_on_test():
     ("checkpoints", "noise", "verdict"),
     [(200, 30, "supported"), (20, 0.1, "contradicted"), (18, 1, "not run")],
 )
-def test_the_correlation_is_of_the_second_half(checkpoints, noise, verdict):
+def test_the_correlation_is_of_the_second_half_less_its_trend(checkpoints, noise, verdict):
     rng, curves, z = np.random.default_rng(0), [], []
     for seed in range(3):
         val = rng.normal(size=checkpoints) + 100 * (np.arange(checkpoints) >= checkpoints // 2)
         test = val + noise * rng.normal(size=checkpoints)
-        z.append(np.arctanh(np.corrcoef(val[checkpoints // 2 :], test[checkpoints // 2 :])[0, 1]))
+        val, test = (each + 50 * np.arange(checkpoints) for each in (val, test))  # Both rise with training.
+        z.append(
+            np.arctanh(np.corrcoef(detrend([val, test], bp=checkpoints // 2)[:, checkpoints // 2 :])[0, 1])
+        )
         for split, values in {"val": val, "test": test}.items():
             curves += [
                 (f"erm-default-{seed}-0", n + 1, False, split, "accuracy", x) for n, x in enumerate(values)
@@ -120,7 +126,9 @@ def test_colour_flips_resamples_slides(gap, slides, verdict):
     ("jitter", "opening"),
     [
         (steady(0.7, val=0.6, wobble=2), "Use Stain jitter."),
-        (steady(0.5, val=0.6, wobble=2), "Use Stain jitter, though its gain is not certain."),
+        (steady(0.503, val=0.6, wobble=2), "Use Stain jitter, though its gain is not certain."),
+        (steady(0.497, val=0.6, wobble=2), EITHER),
+        (steady(0.5, val=0.6, wobble=2), EITHER),
         (steady(0.3, val=0.6, wobble=2), "Use plain training (ERM)."),
         (steady(0.9, val=0.4, wobble=2), "Use plain training (ERM)."),
     ],
@@ -138,3 +146,81 @@ def test_advice_warns_of_a_model_that_only_guesses(accuracy, warned):
     advice = advise(replace(scores, confusion=pd.concat([scores.confusion, rare])))
     assert ("guessing, which scores 83.3% accuracy" in advice.sentences[0]) == warned
     assert advice.sentences[1] == "It is the only method that was run."
+
+
+@pytest.mark.parametrize(
+    ("test", "seeds", "words"),
+    [
+        (0.7, 3, "a gain of 20.0 points (95% interval +19.5 to +20.5), which is unlikely to be chance"),
+        (0.503, 3, "a gain of 0.3 points (95% interval −0.2 to +0.8), which may be chance"),
+        (0.5, 3, "no change (95% interval −0.5 to +0.5), which may be chance"),
+        (0.497, 3, "a loss of 0.3 points (95% interval −0.8 to +0.2), which may be chance"),
+        (0.3, 3, "a loss of 20.0 points (95% interval −20.5 to −19.5), which is unlikely to be chance"),
+        (0.3, 1, "a loss of 20.0 points, but how sure that is cannot be said"),
+    ],
+)
+def test_the_advice_and_the_answer_word_each_sign_and_verdict(test, seeds, words):
+    methods = {"erm": steady(0.5, seeds=seeds), "stain_jitter": steady(test, val=0.6, seeds=seeds, wobble=2)}
+    scores = records(methods, "pathology")
+    said = advise(scores).sentences
+    assert words in said[2] and words in answer(scores)[0]
+    assert test > 0.5 or "gain" not in " ".join(said)
+
+
+def test_a_headline_claim_that_is_not_run_still_shows_the_gain_beside_its_control():
+    methods = {"erm": steady(0.5), "colour_jitter": steady(0.6), "stain_jitter": steady(0.705, wobble=2)}
+    claim = readable(judge(records(methods, "pathology"))).set_index("claim").loc["stain-jitter-best"]
+    assert claim.verdict == "not run" and claim.shown
+    assert "Against ERM: +20.5" in claim.note and "Against Colour jitter: +10.5" in claim.note
+
+
+@pytest.mark.parametrize(
+    ("by_seed", "by_domain", "words"),
+    [
+        (0.05, 0, "does not rule out a gain of the paper's size, 1.8 points. More seeds"),
+        (0.001, 0.01, "It rules out a gain of the paper's size, 1.8 points. More cameras"),
+    ],
+)
+def test_an_inconclusive_verdict_says_what_it_rules_out_and_what_would_help(by_seed, by_domain, words):
+    gaps = by_seed * np.array([[-1], [0], [1]]) + by_domain * np.resize([-1, 1], 12)
+    methods = {"copy_paste_same_y": {"test": 0.5 + gaps}, "copy_paste_all": {"test": np.full((3, 12), 0.5)}}
+    assert words in judged(records(methods)).note["same-y-beats-all"]
+
+
+def test_small_batch_shows_both_sides_work_and_a_control_with_equal_steps():
+    scores = {"batch 64": 0.3, "+ higher lr": 0.4, "batch 64, equal steps": 0.42}
+    made = records({("erm", name, "last"): steady(score) for name, score in scores.items()}, "land")
+    steps = made.runs.variant.map(dict(zip(scores, [280, 880, 880], strict=True)))
+    made = replace(
+        made,
+        runs=made.runs.assign(
+            steps=steps, images=steps * np.where(made.runs.variant == "+ higher lr", 20, 64)
+        ),
+    )
+    assert (
+        judged(made)
+        .note["small-batch"]
+        .startswith(
+            "+ higher lr: 880 steps on 17,600 images. Batch 64: 280 steps on 17,920 images. "
+            "Against batch 64 with as many steps (880 steps on 56,320 images): −2.0."
+        )
+    )
+
+
+def test_among_methods_that_differ_by_noise_the_chosen_one_gains_nothing_on_test():
+    """Each method is lucky at some domains. One fold's validation domain is the next fold's test domain."""
+    rng, gains, leaky = np.random.default_rng(0), [], []
+    for _ in range(40):
+        luck = {name: 0.5 + rng.normal(0, 0.05, (1, 3)) for name in BASELINES[:5]}
+        scores = records({name: {"test": x, "val": np.roll(x, 1)} for name, x in luck.items()}, folds=3)
+        average = np.mean(list(luck.values()))
+        gains.append(scores.by_seed(scores.best(scores.rows)).mean() - average)
+        leaky.append(max(map(np.mean, luck.values())) - average)
+    assert abs(np.mean(gains)) < 0.01 < 0.025 < np.mean(leaky)
+
+
+def test_the_advice_reports_the_folds_own_choices():
+    erm = {"val": [[0.5, 0.5, 0.5]], "test": [[0.5, 0.5, 0.5]]}
+    flip = {"val": [[0.9, 0.6, 0.1]], "test": [[0.1, 0.9, 0.6]]}
+    advice = advise(records({"erm": erm, "flip": flip}, folds=3))
+    assert "Flip / Flip / ERM" in advice.sentences[1] and "choice has 50.0%" in advice.sentences[2]

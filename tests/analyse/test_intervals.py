@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,14 +15,14 @@ from tdlib.analyse.intervals import Interval
 @given(st.lists(st.integers(-500, 500), min_size=3, max_size=12, unique=True))
 def test_over_seeds_is_students_interval(values):
     expected = stats.ttest_1samp(np.array(values) / 1000, 0).confidence_interval()
-    assert intervals.over_seeds(np.array(values) / 1000)[1:] == pytest.approx(tuple(expected))
+    assert intervals.over_seeds(np.array(values) / 1000)[1:3] == pytest.approx(tuple(expected))
 
 
 def test_two_sources_of_variance_give_welchs_interval():
     one, other = np.random.default_rng(0).normal(size=4), np.random.default_rng(1).normal(0, 3, 15)
     spreads = [intervals.Spread(x.var(ddof=1) / len(x), len(x) - 1) for x in (one, other)]
     expected = stats.ttest_ind(one, other, equal_var=False).confidence_interval()
-    assert intervals.t_interval(one.mean() - other.mean(), spreads)[1:] == pytest.approx(tuple(expected))
+    assert intervals.t_interval(one.mean() - other.mean(), spreads)[1:3] == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize("values", [[0.3], [0.3, 0.31], [0.1, 0.1, 0.1]])
@@ -96,3 +98,15 @@ def test_folds_are_pooled_and_are_no_replicates():
 def test_only_shared_seeds_are_compared():
     scores = records({"flip": {"test": [[0.6], [0.7], [0.8]]}, "erm": {"test": [[0.5], [0.6], [0.7], [0.0]]}})
     assert scores.difference(*scores.rows).estimate == pytest.approx(0.1)
+
+
+def test_groups_are_resampled_where_the_dataset_says_so():
+    gaps = 0.02 + 0.1 * np.resize([-1, 1], 12) + np.array([[-0.001], [0], [0.001]])
+    by_domain = records({"flip": {"test": 0.5 + gaps}, "erm": {"test": np.full((3, 12), 0.5)}})
+    one_site = replace(
+        by_domain, confusion=by_domain.confusion.assign(group=by_domain.confusion.domain, domain="d")
+    )
+    by_group = replace(one_site, resampled_by="group")
+    assert one_site.difference(*one_site.rows).verdict() == "supported"
+    assert by_group.difference(*by_group.rows) == by_domain.difference(*by_domain.rows)
+    assert by_group.difference(*by_group.rows).verdict() == "inconclusive"

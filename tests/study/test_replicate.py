@@ -148,7 +148,7 @@ def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
     [
         (["quik"], "Did you mean 'quick'"),
         (["--methods", "stain_jiter"], "Did you mean 'stain_jitter'"),
-        (["--methods", "irm"], "has no method irm"),
+        (["real-cells", "--methods", "crop"], "suits crop"),
         (["--set", "sigmma=0.1"], "Did you mean 'sigma'"),
         (["--set", "steps"], "KEY=VALUE"),
         (["--set", "model=resnet81"], "Unknown model"),
@@ -157,6 +157,9 @@ def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
         (["--jobs", "0"], "--jobs"),
         (["real-cameras"], "tdlib fetch cct-night"),
         (["camera-traps"], "--data"),
+        (["--dry-run", "--set", "model=resnet81"], "Unknown model"),
+        (["paper-iwildcam", "--dry-run", "--set", "model=local-dir:nowhere"], "Cannot read local-dir:"),
+        (["real-cells", "--dry-run", "--data", "nowhere"], "no folder 'brca-m2c'"),
         (["--data", __file__], "camera-traps or histology"),
     ],
 )

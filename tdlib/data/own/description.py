@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -15,12 +14,11 @@ from pydantic import (
     model_validator,
 )
 
-from tdlib.data.manifest import limit
 from tdlib.errors import InputError, known
+from tdlib.files import read_yaml
 
 COLUMNS = ("path", "label", "domain", "split", "group", "region", "mask", "boxes", "width", "height")
 SUFFIXES = (".yaml", ".yml")
-_MAX_BYTES = 2**16
 _LEVELS = ("domain", "label", "group", "split", "region", "image", "*")
 
 
@@ -100,30 +98,12 @@ class Description(_Options):
             raise InputError(f"{self.source} is read as {form}, to which `{unused[0]}` does not apply.")
 
 
-class _Loader(yaml.BaseLoader):
-    """Leaves every value as text, so that a label `no` or `007` stays what it is."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        if len(mapping := super().construct_mapping(node, deep)) < len(node.value):
-            raise yaml.YAMLError(f"a key is given twice, on or after line {node.start_mark.line + 1}")
-        return mapping
-
-
-def load_yaml(path: Path) -> Any:
-    limit(path, path.stat().st_size, _MAX_BYTES, "bytes")
-    try:
-        return yaml.load(path.read_bytes(), _Loader)
-    except (yaml.YAMLError, RecursionError) as error:
-        reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
-        raise InputError(f"Cannot read {path} as YAML: {reason}") from None
-
-
 def describe(path: Path) -> Description:
     """The description that `path` is; or, for any other file or a folder, the one that only names it."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         return Description.model_construct(source=path)
     try:
-        return Description.model_validate(load_yaml(path), context=path.parent)
+        return Description.model_validate(read_yaml(path), context=path.parent)
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         place = "".join(f"{part}: " for part in fault["loc"] if isinstance(part, str))

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from tdlib.data.detections import is_animal
 from tdlib.data.manifest import MAX_LINE
-from tdlib.data.own.description import load_yaml
 from tdlib.data.own.listing import PERCENT, Entry, Listing, Numbers, percent
 from tdlib.errors import InputError
+from tdlib.files import read_yaml
 
 
 class _Classes(NamedTuple):
@@ -80,7 +80,7 @@ def _classes(folder: Path) -> _Classes | None:
     for name in ("data.yaml", "dataset.yaml", "classes.txt", "obj.names"):
         with suppress(OSError, ValueError, LookupError, TypeError, InputError):
             if name.endswith(".yaml"):
-                about = load_yaml(folder / name)
+                about = read_yaml(folder / name)
             else:
                 about = {"names": (folder / name).read_text("utf-8-sig").splitlines()}
             names = about["names"].items() if isinstance(about["names"], dict) else enumerate(about["names"])

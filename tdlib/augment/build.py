@@ -1,0 +1,77 @@
+"""From a run's settings to its augmentation: a built-in one, a user's own, or several in a row."""
+
+import inspect
+import random
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from tdlib import usercode
+from tdlib.augment.base import Augmentation
+from tdlib.data.dataset import Dataset, Rows
+from tdlib.definition import FOR_AUGMENTATIONS
+from tdlib.errors import InputError
+from tdlib.methods import Method
+from tdlib.settings import Settings
+from tdlib.tensors import send
+
+
+def make_augmentation(settings: Settings, dataset: Dataset, scoring: bool = False) -> Any:
+    """None if the method has none; or with `scoring`, none that is applied in evaluation."""
+    parts = [part for part in settings.spec.each_part if part.augmentation]
+    made = [_make(part, settings, dataset) for part in parts if part.at_evaluation or not scoring]
+    return Chain(made) if len(made) > 1 else next(iter(made), None)
+
+
+def _make(part: Method, settings: Settings, dataset: Dataset) -> Any:
+    if part.source:
+        return Borrowed(part, dataset, settings.own("p") if part.parameters else 1)
+    kind = resolve_name(f"tdlib.augment.{part.augmentation}")
+    offered = {**settings.model_dump(), "dataset": dataset, **part.arguments}
+    return kind(**{name: offered[name] for name in inspect.signature(kind).parameters})
+
+
+class Chain:
+    def __init__(self, parts: Sequence[Augmentation]) -> None:
+        self.parts, self.mixes = parts, any(part.mixes for part in parts)
+
+    def with_targets(
+        self, images: Tensor, targets: Tensor, rows: Rows, rng: Generator
+    ) -> tuple[Tensor, Tensor]:
+        for part in self.parts:
+            images, targets = part.with_targets(images, targets, rows, rng)
+        return images, targets
+
+
+class Borrowed:
+    """A user's augmentation. It gets the images, and any of `targets`, `rows` and `rng` that it names."""
+
+    def __init__(self, part: Method, dataset: Dataset, p: float) -> None:
+        self.reference, self.p = str(part.augmentation), p
+        self.change = usercode.build(self.reference, part.source, part.arguments, dataset=dataset)
+        self.wants = set(FOR_AUGMENTATIONS).intersection(usercode.arguments_of(self.change))
+        self.mixes = "targets" in self.wants
+
+    def with_targets(
+        self, images: Tensor, targets: Tensor, rows: Rows, rng: Generator
+    ) -> tuple[Tensor, Tensor]:
+        if not len(chosen := np.flatnonzero(rng.random(len(images)) < self.p)):
+            return images, targets
+        # Whichever generator it draws from follows the seed and the step, so a resumed run repeats.
+        for seed in (torch.manual_seed, np.random.seed, random.seed):
+            seed(int(rng.integers(2**32)))
+        index = send(chosen, images.device)
+        offered = {"targets": targets[index], "rows": rows[chosen], "rng": rng}
+        with usercode.blamed():
+            result = self.change(images[index], **{name: offered[name] for name in self.wants})
+        new, mixed = result if self.mixes and isinstance(result, tuple) else (result, offered["targets"])
+        shape = (len(chosen), *images.shape[1:])
+        if not (isinstance(new, Tensor) and new.dtype == torch.uint8 and new.shape == shape):
+            found = f"{new.dtype} of shape {tuple(new.shape)}" if hasattr(new, "dtype") else repr(new)[:60]
+            raise InputError(f"{self.reference} must return a uint8 tensor of shape {shape}, not {found}.")
+        return images.index_copy(0, index, new), targets.index_copy(0, index, mixed.to(targets.dtype))

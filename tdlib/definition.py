@@ -1,0 +1,84 @@
+"""A user's own method, as data that a run can store. It becomes one more entry of the table of methods."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from tdlib.kinds import Need
+from tdlib.methods import METHODS, Method
+
+FOR_AUGMENTATIONS = ("targets", "rows", "rng")
+FOR_OBJECTIVES = ("logits", "features", "targets", "domains", "step", "model", "images")
+"""What a user's code may ask for at each step, by naming it."""
+SIZES = ("width", "classes", "training_domains")
+"""What an objective's constructor may ask for, to size layers of its own by."""
+
+
+class Part(BaseModel, frozen=True):
+    role: Literal["built-in", "augmentation", "objective"]
+    target: str
+    """A built-in method's name, or a reference that `tdlib.usercode` can load."""
+    source: str = ""
+    """A hash of the user's code."""
+    takes: tuple[str, ...] = ()
+    """The names of that code's parameters."""
+    parameters: dict[str, Any] = {}
+    at_evaluation: bool = False
+
+    @property
+    def method(self) -> Method:
+        if self.role == "built-in":
+            return METHODS[self.target]
+        own = Method("", "", "own", arguments=self.parameters, source=self.source)
+        if self.role == "objective":
+            return replace(own, objective=self.target)
+        gate = {} if self.at_evaluation or "p" in self.takes else {"p": 1.0}
+        return replace(own, augmentation=self.target, at_evaluation=self.at_evaluation, parameters=gate)
+
+
+class Definition(BaseModel, frozen=True):
+    parts: tuple[Part, ...]
+    """Its augmentations, in the order in which they apply, and at most one objective."""
+    sampler: str | None = None
+    """The built-in method whose batches it draws."""
+    needs: tuple[Need, ...] = ()
+    control: str | None = None
+
+    def method(self, name: str) -> Method:
+        parts = [part.method for part in self.parts]
+        trained = next((part for part in parts if part.objective != Method.objective), METHODS["erm"])
+        sampled = next((part for part in parts if part.sampler != Method.sampler), METHODS["erm"])
+        sampled = METHODS[self.sampler] if self.sampler else sampled
+        needs = tuple(dict.fromkeys([*self.needs, *(n for part in [*parts, sampled] for n in part.needs)]))
+        layers = [layer for part in parts for layer in part.layers] + ["foregrounds"] * (
+            "foregrounds" in self.needs
+        )
+        return Method(
+            name,
+            "85_your_own_method",
+            "own",
+            parts=tuple(parts),
+            at_evaluation=any(part.at_evaluation for part in parts),
+            objective=trained.objective,
+            sampler=sampled.sampler,
+            parameters={key: value for part in [sampled, *parts] for key, value in part.parameters.items()},
+            needs=needs,
+            layers=tuple(dict.fromkeys(layers)),
+            control=self.control or self.sampler,
+            adapts=trained.adapts or sampled.adapts,
+            revision=sum(part.revision for part in parts),
+        )
+
+    @property
+    def takes(self) -> set[str]:
+        return {name for part in self.parts for name in part.takes}
+
+    @property
+    def identity(self) -> list[Any]:
+        """What decides its results: the code and not where it lies."""
+        parts = [
+            (part.role, part.target.rpartition(":")[2], part.source, part.parameters, part.at_evaluation)
+            for part in self.parts
+        ]
+        return [parts, self.sampler]
