@@ -1,8 +1,21 @@
 # Your own tissue patches: tdlib replicate histology --data patches.csv
-title: Does stain jitter help at your next hospital?
+title: Which method should label your next hospital's images?
 seeds: 3
+probe: true
+with_probe:
+  model: vit_small_patch14_dinov2.lvd142m
+  pretrained: true
+  size: 98
+  views: 1
+  steps: 300
+  batch_size: 64
+  lr: 3e-3
+  evaluations: 1
+  select: last
+  search: {weight_decay: [0.03, 0.3]}
+# With --set probe=false, a small network is trained from scratch instead:
 steps: 800
 batch_size: 32
 lr: 1e-3
 datasets: [histology]
-methods: [erm, stain_jitter, randaugment, mixup]
+methods: [erm, stain_jitter, colour_jitter, randaugment, mixup]

@@ -134,15 +134,38 @@ def audit(
 
 @app.command()
 def predict(
-    run_dir: Annotated[Path, Argument(help="A finished run's folder.")],
+    run_dir: Annotated[Path, Argument(metavar="DIR", help="A study's folder, or a finished run's.")],
     images: Annotated[Path, Argument(help="A folder of images, a manifest, or one image.")],
     out: Annotated[Path, Option(metavar="FILE.csv", help="Where to write the labels.")],
+    target: Annotated[
+        float | None, Option(help="The accuracy that unreviewed labels are to have.  [default: 0.9]")
+    ] = None,
+    pool: Annotated[
+        bool | None, Option(help="Give a group's images one label.  [default: if it helped on validation]")
+    ] = None,
+    page: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write thumbnails, least sure first.")
+    ] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
 ) -> None:
-    """Label new images with a finished run."""
+    """Label new images, and with a study's folder mark those that need review."""
     from tdlib.tools.predict import predict_files
 
-    if predict_files(run_dir, images, out):
+    if predict_files(run_dir, images, out, device, target, pool, page):
         raise typer.Exit(1)
+
+
+@app.command()
+def score(
+    predictions: Annotated[list[Path], Argument(help="Tables of path and label, or SpeciesNet's JSON.")],
+    data: Annotated[Path, Option(help="Your true labels: a manifest, or whatever `check` reads.")],
+    metric: Annotated[str, Option(metavar="macro_f1|accuracy", help="What to score.")] = "macro_f1",
+    as_json: Json = False,
+) -> None:
+    """Score any tool's predictions by domain, with intervals and paired differences."""
+    from tdlib.tools.score import score_files
+
+    _show(score_files(predictions, data, metric), as_json)
 
 
 def _show(result: Any, as_json: bool) -> None:

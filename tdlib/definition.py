@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from tdlib.kinds import Need
-from tdlib.methods import METHODS, Method
+from tdlib.methods import ANY_METHOD, METHODS, Method
 
 FOR_AUGMENTATIONS = ("targets", "rows", "rng")
 FOR_OBJECTIVES = ("logits", "features", "targets", "domains", "step", "model", "images")
@@ -56,10 +56,11 @@ class Definition(BaseModel, frozen=True):
         )
         return Method(
             name,
-            "85_your_own_method",
+            ANY_METHOD,
             "own",
             parts=tuple(parts),
             at_evaluation=any(part.at_evaluation for part in parts),
+            looks=max(part.looks for part in parts),
             objective=trained.objective,
             sampler=sampled.sampler,
             parameters={key: value for part in [sampled, *parts] for key, value in part.parameters.items()},

@@ -16,6 +16,14 @@ class MissingData(InputError):
     """A dataset's files are not there at all."""
 
 
+class Damaged(InputError):
+    """A file that tdlib wrote is no longer as it was written."""
+
+
+class WriteError(OSError):
+    """A file could not be written. Nothing of it is left."""
+
+
 def _plain(name: str) -> str:
     return name.strip().lower().replace("-", "_").replace(" ", "_")
 

@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -12,7 +13,7 @@ from uuid import uuid4
 import pandas as pd
 import yaml
 
-from tdlib.errors import InputError
+from tdlib.errors import Damaged, InputError, WriteError
 
 YAML_BYTES, YAML_VALUES = 2**17, 20_000
 _TEXT_COLUMNS = [
@@ -36,12 +37,18 @@ def replacing(path: Path, alone: bool = True) -> Iterator[Path]:
 
     `alone` says that a lock keeps other writers away, so that the next one overwrites what a kill left.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}" if alone else f".partial-{uuid4().hex}-{path.name}")
-    yield partial
-    with partial.open("rb+") as file:
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -58,7 +65,7 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
         newer = content["format"] > newest_format
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"Cannot read {path}: {error!r}.") from None
+        raise Damaged(f"Cannot read {path}: {error!r}.") from None
     if newer:
         raise InputError(f"{path} has format {content['format']}, which needs a newer tdlib.")
     return content
@@ -86,8 +93,8 @@ def read_table(path: Path) -> pd.DataFrame:
         table = pd.read_csv(
             path, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=""
         )
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from None
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        raise Damaged(f"Cannot read {path}: {error}.") from None
     text = table.columns.intersection(_TEXT_COLUMNS)
     return table.assign(**{column: table[column].fillna("").str.removeprefix("'") for column in text})
 

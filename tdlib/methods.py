@@ -33,6 +33,8 @@ class Method:
     """Further arguments for the augmentation."""
     at_evaluation: bool = False
     """Whether the augmentation is applied when scoring too."""
+    looks: int = 1
+    """How many images, stacked as channels, its augmentation makes of one. Their features are joined."""
     objective: str = "erm:Erm"
     """A class in `tdlib.train.objectives`."""
     sampler: str = "shuffled"
@@ -62,6 +64,11 @@ class Method:
     @property
     def each_part(self) -> tuple["Method", ...]:
         return self.parts or (self,)
+
+    @property
+    def looks_at_boxes(self) -> bool:
+        """Whether it needs them for new images too."""
+        return self.at_evaluation and bool({"foregrounds", "boxes"}.intersection(self.needs))
 
     @property
     def draws(self) -> bool:
@@ -307,7 +314,22 @@ METHODS = {
         needs=("foregrounds",),
         layers=("images", "crops"),
     ),
+    "crop_and_frame": Method(
+        "Crop and frame",
+        "82_crop_and_frame",
+        "beyond",
+        augmentation="crop:CropAndFrame",
+        at_evaluation=True,
+        looks=2,
+        search={"cameras": _RATE},
+        needs=("foregrounds",),
+        layers=("images", "crops"),
+        control="crop",
+    ),
 }
+
+ANY_METHOD = "85_your_own_method"
+"""The notebook that runs whichever method it is given."""
 
 OWN_SETTINGS = {name for method in METHODS.values() for name in method.parameters}
 """The settings that only some methods have."""

@@ -18,14 +18,18 @@ _LACKS: dict[Need, str] = {
 _BLIND_CUTOUT = "A box-aware {method} needs boxes, and {dataset} has none. {remedy}; or set box_aware=false."
 
 
-def check_needs(settings: Settings, dataset: Dataset) -> None:
-    lacks = [_LACKS[need] for need in settings.spec.needs if need not in dataset.has]
+def lacks(settings: Settings, dataset: Dataset) -> str:
+    """What the method needs and the dataset has not, in words; or else nothing."""
+    missing = [_LACKS[need] for need in settings.spec.needs if need not in dataset.has]
     if settings.box_aware and "boxes" not in dataset.has:
-        lacks.append(_BLIND_CUTOUT)
-    if lacks:
-        remedy = SOURCES[settings.dataset].boxes_from
-        raise InputError(lacks[0].format(method=settings.method, dataset=dataset.name, remedy=remedy))
+        missing.append(_BLIND_CUTOUT)
+    remedy = SOURCES[settings.dataset].boxes_from
+    return missing[0].format(method=settings.method, dataset=dataset.name, remedy=remedy) if missing else ""
 
+
+def check_needs(settings: Settings, dataset: Dataset) -> None:
+    if missing := lacks(settings, dataset):
+        raise InputError(missing)
     if settings.select and settings.select != "last":
         split, metric = settings.select.removesuffix(AT_EPOCHS).split(":")
         if split not in dataset.scored_splits or metric not in dataset.metrics:

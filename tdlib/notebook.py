@@ -18,7 +18,7 @@ from tdlib.data import store
 from tdlib.data.dataset import Pixels
 from tdlib.data.pictures import grid
 from tdlib.data.sources import load_dataset
-from tdlib.data.splits import resplit
+from tdlib.data.splits import all_for_training, resplit
 from tdlib.errors import InputError, known
 from tdlib.metrics import TITLES
 from tdlib.needs import check_needs
@@ -29,7 +29,7 @@ from tdlib.table import Table
 from tdlib.train import train
 
 __all__ = ["Experiment", "published", "read_parameters", "show", "show_source", "show_table", "sliders"]
-_PLACES = ["data", "out", "store_folder"]
+_PLACES = ["data", "out", "store_folder", "planned"]
 _OF_A_RUN = [*Settings.model_fields, *_PLACES]
 _OUR_CELL, _PAPERMILLS_CELL = "# Parameters:", "# Parameters\n"
 
@@ -64,14 +64,20 @@ def read_parameters(allowed: Sequence[str] = tuple(_OF_A_RUN)) -> dict[str, Any]
 
 
 class Experiment:
-    """One run. `parameters` may hold any of `Settings`, and `data`, `out` and `store_folder`."""
+    """One run. `parameters` may hold any of `Settings`, and `data`, `out` and `store_folder`.
+
+    A study also passes the name that it `planned` for the run.
+    """
 
     def __init__(self, method: str, parameters: Mapping[str, Any]) -> None:
         values = {name: parameters[name] for name in _OF_A_RUN if name in parameters}
-        data, out, stored = (values.pop(name, None) for name in _PLACES)
+        data, out, stored, planned = (values.pop(name, None) for name in _PLACES)
         self.settings = settings = make_settings(values | {"method": method})
         whole = load_dataset(settings.dataset, data, settings.width_and_height)
         dataset = resplit(whole, settings.folds, settings.fold, settings.split_seed)
+        dataset = all_for_training(dataset) if settings.all_images else dataset
+        if planned and settings.run_name(dataset.fingerprint) != planned:
+            raise InputError(f"The data or the settings changed since the run {planned} was planned.")
         self.dataset = (
             store.attach(dataset, Path(stored)) if stored and settings.store != "never" else dataset
         )
@@ -91,7 +97,7 @@ class Experiment:
 
     def show_images(self, rows: Mapping[str, Any], columns: Any = ()) -> None:
         """A sheet with a named row for each batch of images, and the numbers behind it."""
-        batches = {name: np.asarray(images) for name, images in rows.items()}
+        batches = {name: np.asarray(images)[:, :3] for name, images in rows.items()}
         names = [self.dataset.classes[label] for label in self.dataset.table.label[list(columns)]]
         show(sheet(np.stack(list(batches.values())), list(batches), names), photograph=True)
         for name, images in batches.items():
@@ -108,6 +114,9 @@ class Experiment:
 
     def show_result(self, run: Run) -> float:
         """Draw the run's curves, print the selected checkpoint's scores, and return that on `test`."""
+        if not self.dataset.scored_splits:
+            print("It was trained on all images, so none is left to score it on.")
+            return float("nan")
         metric, rule = self.dataset.metric, run.rule(self.settings.select)
         plot = figure(6.5, 2.8)
         axes, looks = plot.subplots(), {"id_val": (GREY, "s:"), "val": (BLUE, "o-"), "test": (ORANGE, "^--")}

@@ -5,13 +5,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 
-from tdlib.errors import InputError
+from tdlib.errors import Damaged, InputError
 from tdlib.files import read_json, read_table
 from tdlib.selection import select, usual_rule
 
 FORMAT = 2
+_BY_STEP = ("weights", "predictions", "logits")
 
 
 @dataclass(frozen=True)
@@ -20,16 +24,68 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.about_path.exists() and self.about["finished"]
+        """Whether it trained to its end, and its files are still whole."""
+        return self.about_path.exists() and not self.damage and self.about["finished"]
+
+    @property
+    def damage(self) -> str:
+        """What is wrong with its files, if anything. Deleting weights, to save room, does no damage."""
+        try:
+            about: dict = self.about if self.about_path.exists() else {"finished": False}
+            if about["finished"]:
+                self._check_sizes(about["files"]) if "files" in about else self._check_format_1(about)
+        except Damaged as error:
+            return str(error)
+        return ""
+
+    def sizes(self) -> dict[str, int]:
+        paths = [
+            self.log_path,
+            *(path for kind in _BY_STEP for path in sorted(self.folder.glob(f"{kind}/step-*"))),
+        ]
+        return {path.relative_to(self.folder).as_posix(): path.stat().st_size for path in paths}
+
+    def _check_sizes(self, sizes: dict[str, int]) -> None:
+        for name, size in sizes.items():
+            if not (path := self.folder / name).exists() and path.suffix != ".csv":
+                continue
+            if (found := path.stat().st_size if path.exists() else 0) != size:
+                raise Damaged(f"{path} has {found:,} bytes of the {size:,} that were written.")
+
+    def _check_format_1(self, about: dict[str, Any]) -> None:
+        """That format lists no sizes, so its files must bear each other out."""
+        log = read_table(self.log_path)
+        scored = log[log.split != "train"]
+        last = scored[scored.step == about["steps"]]
+        if len(last) != len(about["data"]["splits"]) * max(scored.metric.nunique(), 2):
+            raise Damaged(f"{self.log_path} ends before the run did.")
+        for step in set(select(log).values()):
+            table, logged = self.predictions(step), log[(log.step == step) & (log.metric == "accuracy")]
+            found = (table.label == table.prediction).groupby(table.split).mean().reindex(logged.split)
+            if not np.allclose(found, logged.value, rtol=0, atol=1e-9):
+                raise Damaged(f"{self.predictions_path(step)} does not give the logged scores.")
+            try:
+                if self.weights_path(step).exists():
+                    safe_open(self.weights_path(step), "numpy")
+            except SafetensorError as error:
+                raise Damaged(f"Cannot read {self.weights_path(step)}: {error}.") from None
 
     @property
     def diverged(self) -> bool:
-        return self.about_path.exists() and not self.about["finished"] and "diverged" in self.about
+        return (
+            self.about_path.exists()
+            and not self.damage
+            and not self.about["finished"]
+            and "diverged" in self.about
+        )
 
     @property
     def progress(self) -> float:
         """The share of its steps that it has saved."""
-        return read_table(self.log_path).step.max() / self.about["steps"] if self.log_path.exists() else 0
+        try:
+            return read_table(self.log_path).step.max() / self.about["steps"]
+        except Damaged:  # It has not begun, or is about to begin again.
+            return 0
 
     @property
     def about_path(self) -> Path:
@@ -61,6 +117,9 @@ class Run:
 
     def weights_path(self, step: int) -> Path:
         return self.folder / "weights" / f"step-{step}.safetensors"
+
+    def logits_path(self, step: int) -> Path:
+        return self.folder / "logits" / f"step-{step}.npy"
 
     def predictions_path(self, step: int) -> Path:
         return self.folder / "predictions" / f"step-{step}.csv"
@@ -98,6 +157,15 @@ class Run:
     def predictions(self, step: int) -> pd.DataFrame:
         """`image, split, domain, region, label, prediction, confidence`, in the dataset's order."""
         return read_table(self.predictions_path(step))
+
+    def logits(self, step: int) -> NDArray:
+        """For each row of `predictions`. Where only the winner's chance is kept, the rest share alike."""
+        if self.logits_path(step).exists():
+            return np.load(self.logits_path(step))
+        table, classes = self.predictions(step), len(self.about["data"]["classes"])
+        sure = table.confidence.clip(upper=0.99995).to_numpy()[:, None]
+        winner = table.prediction.to_numpy()[:, None] == np.arange(classes)
+        return np.log(np.where(winner, sure, (1 - sure) / (classes - 1)))
 
     def mistakes(self, step: int, most: int = 8) -> pd.DataFrame:
         """The wrong predictions on `test` that the model was surest of."""

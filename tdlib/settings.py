@@ -48,6 +48,8 @@ class Settings(BaseModel):
     """Which fold this run trains. A study runs them all."""
     split_seed: Count | None = Field(None, ge=0)
     """Hold out other domains and groups, in place of the dataset's own splits."""
+    all_images: bool = False
+    """Train on every labelled image, and score none. A study sets it for its final model."""
 
     model: str = "small_cnn"
     """`small_cnn`, which is four stride-2 convolutions, or any name that timm takes."""

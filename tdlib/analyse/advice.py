@@ -61,7 +61,7 @@ def advise(scores: Scores) -> Advice:
             f"With fewer than ten unseen {places} ({domains} here), an interval covers only the luck of "
             "training. Your next one may differ by more."
         )
-    if scores.method(chosen).at_evaluation and "foregrounds" in scores.method(chosen).needs:
+    if scores.method(chosen).looks_at_boxes:
         sentences.append(
             f"{chosen.title} needs boxes for new images too, as good as those it was tested with."
         )
@@ -72,7 +72,7 @@ def advise(scores: Scores) -> Advice:
         (at.metric == scores.metric) & (at.split == ("val" if "val" in scores.splits else "id_val"))
     ]
     best = validation.loc[validation.value.idxmax()] if len(validation) else picks.iloc[0]
-    if scores.own_images:
+    if scores.own_images and not scores.final:
         census, fold = scores.census, picks.fold[picks.run == best.run].iloc[0]
         seen = census[(census.fold == fold) & (census.split == "train")]
         sentences.append(
@@ -84,11 +84,16 @@ def advise(scores: Scores) -> Advice:
 
 
 def _guessing(scores: Scores, row: Row) -> float:
-    """The better of always naming the commonest test label, and of naming each as often as it occurs."""
+    """The better of always naming training's commonest label, and naming each as often as training has it."""
+    seen = scores.census[scores.census.split == "train"] if len(scores.census) else scores.census
     counts = next(iter(scores.counts(row, "test").values()))
-    sizes = counts.groupby("label").n.sum()
-    constant = score(scores.metric, counts.assign(prediction=sizes.idxmax()))
-    return max(constant, 1 / len(sizes)) if len(sizes) > 1 else 0.0
+    shares = (seen if len(seen) else counts).groupby("label").n.sum()
+    truth = counts.groupby(["region", "label"], as_index=False).n.sum()
+    guesses = truth.merge(
+        (shares / shares.sum()).rename("share").rename_axis("prediction").reset_index(), "cross"
+    )
+    both = guesses.assign(n=guesses.n * guesses.share), truth.assign(prediction=shares.idxmax())
+    return max(score(scores.metric, each) for each in both) if len(shares) > 1 else 0.0
 
 
 def _gain(scores: Scores, row: Row, erm: Row) -> str:

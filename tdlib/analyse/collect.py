@@ -7,7 +7,6 @@ import pandas as pd
 from filelock import FileLock
 
 from tdlib.analyse.scores import Scores
-from tdlib.files import read_table, write_table
 from tdlib.folder import StudyFolder
 
 _RUN = ["dataset", "method", "variant", "seed"]
@@ -47,43 +46,38 @@ def collect(folder: StudyFolder) -> None:
         for entry in folder.entries
     ]
     with FileLock(folder.path / ".report.lock"):
-        write_table(folder.path / "results.csv", _join(results, _RESULTS))
-        write_table(folder.record_path("runs"), pd.DataFrame(runs).drop(columns="select"))
-        write_table(folder.record_path("curves"), _join(list(curves.values()), _CURVES))
-        write_table(
-            folder.record_path("confusion"),
+        folder.write_record("results", _join(results, _RESULTS))
+        folder.write_record("runs", pd.DataFrame(runs).drop(columns="select"))
+        folder.write_record("curves", _join(list(curves.values()), _CURVES))
+        folder.write_record(
+            "confusion",
             _join(list(confusion.values()), ["run", "step", *_CELL, "n", *grouped]),
         )
 
 
 def load(folder: StudyFolder) -> list[Scores]:
     """One `Scores` for each dataset that has finished runs."""
-    about, results = folder.about, read_table(folder.path / "results.csv")
-    tables = {
-        name: read_table(folder.record_path(name)) for name in ("runs", "curves", "confusion", "census")
-    }
+    about, results = folder.about, folder.read_record("results")
+    tables = {name: folder.read_record(name) for name in ("runs", "curves", "confusion", "census")}
     if len(results):
         results = results.merge(tables["runs"][[*_RUN, "fold", "run"]])
     stained = folder.record_path("colours")
     tables |= {
         "results": results,
-        "colours": read_table(stained) if stained.exists() else pd.DataFrame({"dataset": []}),
+        "colours": folder.read_record("colours") if stained.exists() else pd.DataFrame({"dataset": []}),
     }
     every = []
     for name, facts in about["datasets"].items() if len(results) else ():
         runs = results.run[results.dataset == name]
-        own = {
+        own: dict = {
             key: table[table.dataset == name] if "dataset" in table else table[table.run.isin(runs)]
             for key, table in tables.items()
         }
-        if (
-            len(runs)
-            and (
-                scores := Scores(
-                    name=name, line=about["line"], own_methods=about.get("methods", {}), **facts, **own
-                )
-            ).rows
-        ):
+        if final := about.get("final", {}).get(name):
+            held_out = folder.read_record("held_out")
+            own |= {"final": final, "held_out": held_out[held_out.dataset == name]}
+        own |= {"line": about["line"], "own_methods": about.get("methods", {})}
+        if len(runs) and (scores := Scores(name=name, **facts, **own)).rows:
             every.append(scores)
     return every
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from tdlib.analyse.scores import Scores
 from tdlib.definition import Definition
-from tdlib.errors import InputError
-from tdlib.files import write_table
+from tdlib.errors import Damaged, InputError
 from tdlib.folder import DEFAULT_VARIANT, FACTS, Entry, StudyFolder, method_facts
 from tdlib.record import Run
 
@@ -21,6 +20,8 @@ def adopt(folder: StudyFolder) -> None:
     if (folder.path / "study.json").exists() and not folder.about.get("adopted"):
         return
     runs = [Run(path.parent) for path in sorted(folder.runs_path.glob("*/run.json"))]
+    if damage := [each for run in runs if (each := run.damage)]:
+        raise Damaged(" ".join(damage[:5]))
     if not (runs := [run for run in runs if run.finished]):
         raise InputError(f"{folder.path} is not a study's folder: it has no study.json, and no finished run.")
     abouts = {run: run.about for run in runs}
@@ -45,14 +46,19 @@ def adopt(folder: StudyFolder) -> None:
         datasets[own.dataset] = facts | {"own_images": False}
         if definition := about["settings"].get("definition"):
             methods[own.method] = method_facts(Definition(**definition).method(own.method))
-    write_table(folder.record_path("census"), pd.concat(census, names=["dataset", "fold"]).reset_index())
+    folder.write_record("census", pd.concat(census, names=["dataset", "fold"]).reset_index())
     about = {"title": folder.path.resolve().name, "about": "", "line": None, "adopted": True}
     folder.write(list(entries.values()), **about, datasets=datasets, methods=methods)
 
 
 def _described(settings: dict) -> dict:
     """With a user's own parameters, and the version of their code, as settings."""
-    flat: dict = {"probe": False, "views": 2, "strength": None} | settings  # Format 1 lacks these.
+    flat: dict = {
+        "probe": False,
+        "views": 2,
+        "strength": None,
+        "all_images": False,
+    } | settings  # Format 1 lacks these.
     for number, part in enumerate((flat.pop("definition", None) or {"parts": []})["parts"]):
         flat |= part["parameters"] | {"code" + "'" * number: part["source"][:6] or part["target"]}
     return flat

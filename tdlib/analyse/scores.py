@@ -57,6 +57,9 @@ class Scores:
     resampled_by: str = "domain"
     own_methods: dict[str, dict] = field(default_factory=dict)
     """What the study recorded of the user's own methods."""
+    final: list[dict] = field(default_factory=list)
+    """The models that were trained on all images: the advised one first."""
+    held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
     compared_with: str = "erm"
     """The method that the report takes differences from."""
 

@@ -1,6 +1,8 @@
 """Classifying the detector's box, as most ecologists do. It is the baseline that Gao et al. lack."""
 
+import torch
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tdlib.augment.base import Augmentation
@@ -22,3 +24,10 @@ class Crop(Augmentation):
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         images[send(chosen, images.device)] = send(self.dataset.crops(rows[chosen]), images.device)
+
+
+class CropAndFrame(Crop):
+    """The crop and the whole frame, as six channels. With no box the model still has the frame."""
+
+    def __call__(self, images: Tensor, rows: ArrayLike | None = None, rng: Generator | None = None) -> Tensor:
+        return torch.cat([super().__call__(images, rows, rng), images], dim=-3)

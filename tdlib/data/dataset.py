@@ -63,13 +63,16 @@ class Dataset:
     """Each fold's `split` column, if the source fixes them."""
     resampled_by: Literal["domain", "group"] = "domain"
     """What an interval resamples: groups, where a few domains hold most of the rows."""
+    holds_out: bool = True
+    """False if its images are all for training, or all to be labelled."""
     store: Path | None = field(default=None, repr=False)
     """The folder in which a study keeps what its runs share."""
     stored: Mapping[str, Pixels] = field(default_factory=dict, repr=False)
     """The `images`, `foregrounds` and `crops` that are decoded already."""
 
     def __post_init__(self) -> None:
-        refuse_leaks(self.name, self.table)
+        if self.holds_out:
+            refuse_leaks(self.name, self.table)
 
     @cached_property
     def fingerprint_without_splits(self) -> str:

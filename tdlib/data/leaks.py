@@ -8,8 +8,6 @@ from tdlib.errors import InputError, some
 def refuse_leaks(name: str, table: pd.DataFrame) -> None:
     """A column `picture`, if there is one, gives identical images one name."""
     splits = set(table.split.unique())
-    if splits == {"new"}:  # Images that are only to be labelled.
-        return
     for split in ("train", "test"):
         if split not in splits:
             raise InputError(f"{name} has no images in the split '{split}'.")

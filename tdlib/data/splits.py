@@ -10,12 +10,12 @@ from scipy.sparse.csgraph import connected_components
 from tdlib.data.dataset import Dataset
 from tdlib.errors import InputError
 
-FEW_DOMAINS = 10
+FOLDS = 3
 
 
 def usual_folds(domains: int) -> int:
-    """One test split of a few domains would be a lottery, so few domains take turns."""
-    return min(domains, 3) if domains < FEW_DOMAINS else 1
+    """The domains take turns, so that each is tested once."""
+    return min(domains, FOLDS)
 
 
 def assign_splits(table: pd.DataFrame, folds: int, fold: int, seed: int) -> pd.Series:
@@ -58,6 +58,11 @@ def resplit(dataset: Dataset, folds: int | None = None, fold: int = 0, seed: int
     folds = folds or dataset.folds
     table = dataset.table.assign(split=assign_splits(dataset.table, folds, fold, seed or 0))
     return replace(dataset, table=table, folds=folds)
+
+
+def all_for_training(dataset: Dataset) -> Dataset:
+    table = dataset.table.assign(split=np.where(dataset.table.label >= 0, "train", "background"))
+    return replace(dataset, table=table, holds_out=False)
 
 
 def _inseparable(table: pd.DataFrame) -> pd.Series:

@@ -10,7 +10,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from tdlib.data.dataset import Dataset
-from tdlib.data.pixels import CHANNELS
+from tdlib.data.pixels import CHANNELS, Pixels
 from tdlib.errors import InputError
 from tdlib.files import replacing
 
@@ -25,7 +25,7 @@ class NoRoom(InputError):
 def attach(dataset: Dataset, folder: Path) -> Dataset:
     """The dataset, reading from its store if `folder` holds one, and else from its files as before."""
     paths = {layer: _path(dataset, folder, layer) for layer in CHANNELS}
-    stored = {layer: np.load(path, mmap_mode="r") for layer, path in paths.items() if path.exists()}
+    stored = {layer: pixels for layer, path in paths.items() if (pixels := _open(path)) is not None}
     return replace(dataset, store=folder, stored=stored)
 
 
@@ -36,8 +36,9 @@ def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bo
     needed = int(np.prod(shape))
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".store.lock"):
-        if path.exists():
+        if _open(path) is not None:
             return
+        path.unlink(missing_ok=True)
         for left_by_a_kill in folder.glob(".partial-*"):
             left_by_a_kill.unlink()
         if needed + SPARE_BYTES > (free := shutil.disk_usage(folder).free):
@@ -54,6 +55,23 @@ def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bo
                 rows = np.arange(start, min(start + chunk, count))
                 file.write(dataset.pixels.decode(layer, rows, workers).data)
                 bar.update(len(rows))
+
+
+def is_damaged(dataset: Dataset, folder: Path, layer: str) -> bool:
+    return (path := _path(dataset, folder, layer)).exists() and _open(path) is None
+
+
+def discard(dataset: Dataset, folder: Path) -> None:
+    for layer in CHANNELS:
+        _path(dataset, folder, layer).unlink(missing_ok=True)
+
+
+def _open(path: Path) -> Pixels | None:
+    """None if the file is absent or was cut short."""
+    try:
+        return np.load(path, mmap_mode="r")
+    except (FileNotFoundError, ValueError, EOFError):
+        return None
 
 
 def _path(dataset: Dataset, folder: Path, layer: str) -> Path:

@@ -132,6 +132,7 @@ def confusion(scores: Scores, row: Row) -> Figure:
     labels = sorted(matrix.sum(axis=1).nlargest(MOST_CLASSES).index)
     guesses = sorted({*labels, *matrix.loc[labels].sum().loc[lambda n: n > 0].nlargest(MOST_CLASSES).index})
     shares = 100 * matrix.div(matrix.sum(axis=1), axis=0).reindex(index=labels, columns=guesses, fill_value=0)
+    names = {each: short(scores.classes[each]) for each in guesses}
     result = figure(max(5, 3 + 0.2 * len(guesses)), max(3.8, 2.2 + 0.2 * len(labels)))
     axes = result.subplots()
     look = {
@@ -143,8 +144,9 @@ def confusion(scores: Scores, row: Row) -> Figure:
     }
     sns.heatmap(shares.to_numpy(), annot=len(guesses) <= 10, ax=axes, **look)
     for axis, classes, turn in ((axes.xaxis, guesses, 90), (axes.yaxis, labels, 0)):
-        names = [short(scores.classes[each]) for each in classes]
-        axis.set_ticks(np.arange(len(classes)) + 0.5, names, rotation=turn, fontsize=8)
+        axis.set_ticks(
+            np.arange(len(classes)) + 0.5, [names[each] for each in classes], rotation=turn, fontsize=8
+        )
     axes.set(xlabel="Predicted", ylabel="True", title=short(row.title, 40))
     axes.grid(False)
     return result

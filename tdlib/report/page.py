@@ -3,10 +3,10 @@
 import base64
 import io
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from shlex import quote
 from typing import Any, NamedTuple
 
 import jinja2
@@ -21,12 +21,12 @@ from tdlib.analyse.advice import Advice, advise
 from tdlib.analyse.collect import collect, load
 from tdlib.analyse.gather import adopt, combine
 from tdlib.analyse.scores import Scores
-from tdlib.errors import InputError, known
-from tdlib.files import read_table, replacing, write_table, write_text
+from tdlib.errors import Damaged, InputError, known
+from tdlib.files import replacing, write_table, write_text
 from tdlib.folder import StudyFolder
-from tdlib.report import figures, quoted, tables
+from tdlib.report import figures, quoted, review, tables
 from tdlib.report.answer import answer
-from tdlib.report.style import figure
+from tdlib.report.style import figure, find_fonts
 from tdlib.table import Table
 
 _PHOTOGRAPHS = ("gao-figure-1", "gao-figure-2", "mistakes")
@@ -85,14 +85,13 @@ def draw_report(
         reference = known("reference", reference, {row.method: 0 for each in every for row in each.rows})
         every = [replace(each, compared_with=reference) for each in every]
     homes = {run: study for study, scores in loaded for run in scores.runs.run}
-    runs = pd.concat(read_table(study.record_path("runs")) for study in studies)
+    runs = pd.concat(study.read_record("runs") for study in studies)
     results = pd.concat(
-        read_table(study.path / "results.csv").assign(study=study.path.resolve().name) for study in studies
+        study.read_record("results").assign(study=study.path.resolve().name) for study in studies
     )
 
     path.mkdir(parents=True, exist_ok=True)
-    with FileLock(path / ".report.lock"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with FileLock(path / ".report.lock"):
         judged = pd.concat([claims.judge(each) for each in every] or [pd.DataFrame(columns=claims.COLUMNS)])
         write_table(path / "claims.csv", judged)
         if not (path / "study.json").exists():
@@ -135,6 +134,7 @@ class _Section:
 
     def build(self, parts: dict[str, pd.DataFrame]) -> dict[str, Any]:
         scores, advice = self.scores, advise(self.scores)
+        find_fonts([*scores.classes, *scores.census.domain.unique(), *(row.title for row in scores.rows)])
         for name in () if self.images else _PHOTOGRAPHS:
             for kind in ("png", "pdf"):
                 self._path("figures", name, kind).unlink(missing_ok=True)
@@ -146,6 +146,8 @@ class _Section:
             "scores": scores,
             "advice": advice,
             "answer": answer(scores),
+            "final": review.sentences(scores) if scores.final else [],
+            "review": self._review() if scores.final else [],
             "checks": list(map(self._table, tables.check_tables(scores))),
             "quoted": "" if scores.own_images else quoted.BESIDE.get(scores.kind, ""),
             "table": self._table(tables.score_table(scores)),
@@ -164,6 +166,14 @@ class _Section:
                 *map(self._table, () if scores.own_images else tables.paper_tables(scores)),
             ],
         }
+
+    def _review(self) -> list[Picture | Table]:
+        caption = "Accuracy on OOD test, if only the surest labels are taken without review."
+        plot = self._figure("review", caption, review.accuracy_against_share(self.scores))
+        return [
+            plot,
+            *(self._table(make(self.scores)) for make in (review.review_table, review.pooling_table)),
+        ]
 
     def _plots(self) -> Iterator[Picture]:
         scores = self.scores
@@ -204,7 +214,11 @@ class _Section:
         ]
         for name, (path, caption) in zip(_PHOTOGRAPHS, wanted, strict=True):
             if self.images and path.exists():
-                pixels = np.asarray(Image.open(path))
+                try:
+                    pixels = np.asarray(Image.open(path))
+                except (OSError, SyntaxError) as error:
+                    warn = f"Cannot read {path} ({error}). Delete it, or report with --no-images."
+                    raise Damaged(warn) from None
                 picture = figure(pixels.shape[1] / 120, pixels.shape[0] / 120)
                 picture.figimage(pixels, resize=True)
                 yield self._figure(name, caption, picture)
@@ -254,8 +268,9 @@ def _summary(sections: list[dict[str, Any]], judged: pd.DataFrame, path: Path) -
     for section in sections:
         blocks.append(f"{textwrap.fill(section['table'].caption, 100)}\n{section['table'].text()}")
         if section["scores"].own_images:
-            blocks.append(textwrap.fill(" ".join(section["advice"].sentences), 100))
-            blocks.append(f"Run to predict with: {path / 'runs' / section['advice'].run}")
+            blocks.append(textwrap.fill(" ".join(section["advice"].sentences + section["final"]), 100))
+            model = path if section["final"] else path / "runs" / section["advice"].run
+            blocks.append(f"To label new images: tdlib predict {quote(str(model))} IMAGES --out labels.csv")
         else:
             blocks.append(textwrap.fill(" ".join(section["answer"]), 100))
     shown = claims.readable(judged[judged.verdict != "not run"])[["claim", "dataset", "ours", "verdict"]]

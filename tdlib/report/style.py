@@ -1,10 +1,13 @@
 """The one plot style, and sheets of images in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
 
 import matplotlib
 import numpy as np
 from cycler import cycler
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from tdlib.data.dataset import Pixels
@@ -34,7 +37,9 @@ FAMILIES = {
 }
 """A colour and a marker for each family of methods."""
 
-_STYLE = {
+_FONT = "DejaVu Sans"
+_STYLE: dict[str, Any] = {
+    "font.family": [_FONT],
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -56,7 +61,26 @@ def figure(width: float = 7, height: float = 3.5) -> Figure:
 
 
 def short(name: object, most: int = 28) -> str:
-    return text if len(text := str(name)) <= most else text[: most - 1] + "…"
+    """A name for a figure. A letter that no installed font has is written as its Unicode number."""
+    text = "".join(each if _font_for(each) else f"U+{ord(each):04X} " for each in " ".join(str(name).split()))
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def find_fonts(names: Iterable[str]) -> None:
+    """Let the figures that follow fall back on installed fonts that have these names' letters."""
+    fonts = filter(None, map(_font_for, sorted(set("".join(names)))))
+    _STYLE["font.family"] = list(dict.fromkeys([*_STYLE["font.family"], *fonts]))
+
+
+@cache
+def _font_for(letter: str) -> str | None:
+    fonts = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != _FONT, font.name))
+    plain = (
+        f
+        for f in fonts
+        if f.style == "normal" and f.weight in (400, "normal") and "Last Resort" not in f.name
+    )
+    return next((f.name for f in plain if font_manager.get_font(f.fname).get_char_index(ord(letter))), None)
 
 
 def sheet(images: Pixels, rows: Sequence[str] = (), columns: Sequence[str] = ()) -> Figure:
@@ -68,6 +92,8 @@ def sheet(images: Pixels, rows: Sequence[str] = (), columns: Sequence[str] = ())
         0.4 * bool(columns),
         count * height / width,
     )
+    find_fonts([*rows, *columns])
+    columns = [short(name, 22).replace(" ", "\n", 1) for name in columns]
     result = figure(left + across, top + tall)
     result.set_layout_engine("none")
     axes = result.add_axes((left / (left + across), 0, across / (left + across), tall / (top + tall)))
@@ -75,9 +101,7 @@ def sheet(images: Pixels, rows: Sequence[str] = (), columns: Sequence[str] = ())
         np.asarray(grid(images)), extent=(-0.5, across - 0.5, count - 0.5, -0.5), aspect=height / width
     )
     axes.set_yticks(range(len(rows)), names)
-    axes.set_xticks(
-        range(len(columns)), [short(name, 22).replace(" ", "\n", 1) for name in columns], fontsize=8
-    )
+    axes.set_xticks(range(len(columns)), columns, fontsize=8)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
     axes.grid(False)

@@ -49,6 +49,9 @@ def score_table(scores: Scores) -> Table:
         [row.title, str(len(scores.by_seed(row))), *(_mean(each[place]) for each in columns.values())]
         for place, row in enumerate(scores.rows)
     ]
+    for row, area, line in zip(scores.rows, areas, cells, strict=True):
+        if 0 < len(area) < len(scores.by_seed(row)):  # Runs of format 1 logged no AUROC.
+            line[-1] += f", {len(area)} seeds"
     if reference:
         header.append(f"OOD test minus {reference.title}")
         for row, line in zip(scores.rows, cells, strict=True):

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from tdlib.data import store
 from tdlib.data.dataset import Dataset
+from tdlib.errors import WriteError
 from tdlib.settings import Settings
 from tdlib.study.kernels import Outcomes, run_here, share
 from tdlib.study.params import Slurm
@@ -54,13 +55,13 @@ def _rehearse(settings: Settings, dataset: Dataset) -> None:
 def build_stores(tasks: Sequence[Task], planner: Planner) -> None:
     wanted = {}
     for task in tasks:
-        if task.settings.store != "never" and not task.done:
-            for layer in task.settings.spec.layers:
+        for layer in task.settings.spec.layers if task.settings.store != "never" else ():
+            if not task.done or store.is_damaged(planner.dataset(task.settings), task.store, layer):
                 wanted[task.settings.dataset, task.settings.size, layer] = task
     for (_, _, layer), task in wanted.items():
         try:
             store.build(planner.dataset(task.settings), task.store, layer, joblib.cpu_count())
-        except store.NoRoom as error:
+        except (store.NoRoom, WriteError) as error:
             if task.settings.store == "always":
                 raise
             say(f"{error} Reading from the files instead, which is slower.")
@@ -90,12 +91,15 @@ def execute(
         for ended in outcomes:
             for task, failure in ended:
                 del left[task.name]
+                if failure:
+                    planner.refuse_changed_data()
                 count = f"[{len(waiting) - len(left)}/{len(waiting)}]"
                 say(f"{count} {task.name} FAILED: {failure}" if failure else f"{count} {task.name}")
                 failed += [task] if failure else []
             if not bar.disable:
                 bar.n = len(waiting) - len(left) + 0.95 * sum(task.run.progress for task in left.values())
                 bar.refresh()
+    planner.refuse_changed_data()
     return failed
 
 

@@ -10,6 +10,7 @@ from queue import SimpleQueue
 
 import papermill
 
+from tdlib.methods import ANY_METHOD
 from tdlib.study.params import packaged
 from tdlib.study.plan import Task
 from tdlib.study.warm_kernel import Slot, manager
@@ -54,7 +55,8 @@ def run_here(tasks: Sequence[Task], slots: Sequence[Slot]) -> Outcomes:
 
 
 def _execute(task: Task, slot: Slot, started: Callable[[BaseProcess], None]) -> str | None:
-    run, source = task.run, packaged("notebooks") / f"{task.settings.spec.notebook}.ipynb"
+    name = ANY_METHOD if task.settings.all_images else task.settings.spec.notebook
+    run, source = task.run, packaged("notebooks") / f"{name}.ipynb"
     run.folder.mkdir(parents=True, exist_ok=True)
     run.failed_path.unlink(missing_ok=True)
     running, log = run.folder.absolute() / "running.ipynb", run.folder.absolute() / "kernel.log"
@@ -75,7 +77,7 @@ def _execute(task: Task, slot: Slot, started: Callable[[BaseProcess], None]) -> 
         except Exception as error:  # A cell raised, or the kernel died. The other runs go on.
             if running.exists():
                 running.replace(run.failed_path)
-            name, reason = getattr(error, "ename", type(error).__name__), getattr(error, "evalue", error)
-            return f"{name}: {reason}\n  See {run.failed_path}"
+            kind, reason = getattr(error, "ename", type(error).__name__), getattr(error, "evalue", error)
+            return f"{kind}: {reason}\n  See {run.failed_path}"
     running.replace(run.notebook_path)
     return None

@@ -40,7 +40,9 @@ def list_runs(study: Study, planner: Planner, tuning: bool) -> Listing:
     for arm in (arm for arm in study.arms if arm.wanted):
         try:
             searches: dict[int, Search | None] = {
-                fold: Search(arm, fold, study, planner) for fold in planner.folds(arm)
+                fold: Search(arm, fold, study, planner)
+                for fold in planner.folds(arm)
+                if not planner.lack(arm)
             }
         except MissingData as error:
             if planner.data:

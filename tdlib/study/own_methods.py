@@ -19,7 +19,19 @@ from tdlib.study.sections import SETTINGS, listed, validated
 
 _SUPPLIED = {"augmentation": {"dataset", *FOR_AUGMENTATIONS}, "objective": {*SIZES, *FOR_OBJECTIVES}}
 """The names that training fills in, which are therefore no parameters."""
-_RESERVED = {*SETTINGS, "seed", "fold", "method", "seeds", "tune", "search", "variants", "trials"}
+_RESERVED = {
+    *SETTINGS,
+    "seed",
+    "fold",
+    "method",
+    "seeds",
+    "tune",
+    "search",
+    "variants",
+    "trials",
+    "optional",
+    "refit",
+}
 _SAMPLERS = {method.sampler: name for name, method in METHODS.items() if method.family == "control"}
 _PLAIN: dict[Any, type] = {key: kind for kind in (int, float, bool, str) for key in (kind, kind.__name__)}
 
@@ -103,6 +115,8 @@ def _check_composition(name: str, parts: list[Method]) -> None:
         if sum(getattr(part, what) != getattr(Method, what) for part in parts) > 1:
             raise InputError(f"Two parts of {name} each have their own {what}, and a method has one.")
     augmenting = [part for part in parts if part.augmentation]
+    if augmenting[1:] and (both := [part.title for part in parts if part.looks > 1]):
+        raise InputError(f"{both[0]} makes two images of one, so {name} cannot augment them further.")
     if late := [part.title for part in augmenting[1:] if part.layers != Method.layers]:
         raise InputError(f"{late[0]} needs the frame as it was taken, so it must come first in {name}.")
 

@@ -18,8 +18,19 @@ from tdlib.methods import METHODS, OWN_SETTINGS, Method, Space
 from tdlib.settings import Settings, make_settings
 from tdlib.study import own_methods, sections
 
-_STUDY_KEYS = ["title", "about", "datasets", "methods", "seeds", "trials", "slurm", "line"]
-_VARIANT_KEYS = ["seeds", "tune", "search"]
+_STUDY_KEYS = [
+    "title",
+    "about",
+    "datasets",
+    "methods",
+    "seeds",
+    "trials",
+    "slurm",
+    "line",
+    "refit",
+    "with_probe",
+]
+_VARIANT_KEYS = ["seeds", "tune", "search", "optional"]
 
 
 class _Section(BaseModel):
@@ -46,6 +57,13 @@ class _Budget(_Section):
     seeds: int = Field(3, ge=1, le=1000)
     trials: int = Field(10, ge=1, le=1000)
     tune: bool = False
+    optional: bool = False
+    refit: bool | None = None
+
+
+class _Switches(_Section):
+    probe: bool | None = None
+    pretrained: bool = True
 
 
 @dataclass(frozen=True)
@@ -64,6 +82,8 @@ class Arm:
     search: Space | None = None
     """What the params file searches, in place of the method's own space."""
     definition: Definition | None = None
+    optional: bool = False
+    """Whether it is left out, and not refused, where the data lacks what it needs."""
 
     @property
     def spec(self) -> Method:
@@ -91,6 +111,11 @@ class Study:
     """The settings given with `--set`, which a search leaves alone."""
     slurm: Slurm
     line: Line | None
+    refit: bool | None
+
+    def refits(self, dataset: str) -> bool:
+        """Whether it ends with a final model. Unless the study says, one on the user's own images does."""
+        return SOURCES[dataset].files == "own" if self.refit is None else self.refit
 
 
 def packaged(folder: str) -> Path:
@@ -111,7 +136,8 @@ def read_study(
     reader = _Reader(given, methods, path.parent)
     top = reader.keys(given, _STUDY_KEYS, "the study")
     forced = dict(overrides) if isinstance(overrides, Mapping) else dict(map(_split, overrides))
-    forced = sections.keys(forced, ["trials", *reader.takes], "--set")
+    forced = sections.keys(forced, ["trials", "refit", *reader.takes], "--set")
+    top = _with_probe(top, forced, reader)
     only = reader.methods(reader.asked) if methods is not None else None
     if only == {}:
         raise InputError("--methods names no method.")
@@ -126,7 +152,7 @@ def read_study(
             raise InputError(f"No method of the study {path.stem} has the setting '{name}'.")
     others: dict[str, dict] = {name: {} for name in METHODS if name not in present}
     spare = [each for each in reader.layers(top, others, strict=False) if each[1] in others]
-    budget = {key: value for key, value in (top | forced).items() if key in ("seeds", "trials")}
+    budget = {key: value for key, value in (top | forced).items() if key in ("seeds", "trials", "refit")}
     return Study(
         name=path.stem,
         title=str(top.get("title", path.stem)),
@@ -134,6 +160,7 @@ def read_study(
         arms=arms,
         spare=[reader.arm(*each, forced, seeds, wanted=False) for each in spare],
         trials=sections.validated(_Budget, budget).trials,
+        refit=sections.validated(_Budget, budget).refit,
         pinned=set(forced),
         slurm=sections.validated(Slurm, top.get("slurm") or {}),
         line=sections.validated(Line, top["line"]) if "line" in top else None,
@@ -237,12 +264,31 @@ class _Reader:
         search, where = None, f"the search of {method}"
         if "search" in values:
             search = sections.space(self.keys(values["search"], [], where, method), where)
-        budget = {"tune": bool(search)} | {key: values[key] for key in ("seeds", "tune") if key in values}
+        budget = {"tune": bool(search)} | {
+            key: values[key] for key in ("seeds", "tune", "optional") if key in values
+        }
         own = sections.validated(_Budget, budget)
         usable = set(sections.SETTINGS) - OWN_SETTINGS | self.parameters(method)
         values = {key: value for key, value in values.items() if key in usable}
-        definition = self.defined.get(method)
-        return Arm(dataset, method, variant, values, own.seeds, own.tune, wanted, search, definition)
+        definition, optional = self.defined.get(method), own.optional and not self.asked
+        return Arm(
+            dataset, method, variant, values, own.seeds, own.tune, wanted, search, definition, optional
+        )
+
+
+def _with_probe(top: dict[str, Any], forced: dict[str, Any], reader: _Reader) -> dict[str, Any]:
+    """`with_probe` applies while `probe` is on. `--set pretrained=false` turns such a probe off."""
+    if "with_probe" not in top:
+        return top
+    section = reader.keys(top.pop("with_probe"), ["search"], "with_probe")
+    switches = sections.validated(
+        _Switches, {key: forced[key] for key in forced if key in _Switches.model_fields}
+    )
+    usual = sections.validated(_Switches, {"probe": top.get("probe", False)}).probe and switches.pretrained
+    on = usual if switches.probe is None else switches.probe
+    if on and "steps" in section:
+        top.pop("epochs", None)
+    return top | {"probe": on} | (section if on else {})
 
 
 def _split(override: str) -> tuple[str, str]:

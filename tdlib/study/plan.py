@@ -5,11 +5,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tdlib.data import store
 from tdlib.data.dataset import Dataset
 from tdlib.data.sources import load_dataset
-from tdlib.data.splits import resplit
+from tdlib.data.splits import all_for_training, resplit
+from tdlib.errors import InputError
 from tdlib.folder import Entry
-from tdlib.needs import check_needs
+from tdlib.needs import check_needs, lacks
 from tdlib.record import Run
 from tdlib.selection import usual_rule
 from tdlib.settings import Settings
@@ -39,7 +41,7 @@ class Task:
     def parameters(self) -> dict[str, Any]:
         places = {"data": self.data, "out": self.run.folder.parent, "store_folder": self.store}
         paths = {name: path and str(path.expanduser().absolute()) for name, path in places.items()}
-        return self.settings.model_dump(mode="json") | paths
+        return self.settings.model_dump(mode="json") | paths | {"planned": self.name}
 
 
 class Planner:
@@ -47,12 +49,32 @@ class Planner:
 
     def __init__(self, folder: Path, data: Path | None, notebooks: bool = True) -> None:
         self.folder, self.data, self.notebooks = folder, data, notebooks
-        self._whole = cache(lambda name, size: load_dataset(name, data, size))
+        self._opened: dict[tuple[str, tuple[int, int] | None], Dataset] = {}
         self._fold = cache(lambda name, size, *how: resplit(self._whole(name, size), *how))
 
     def dataset(self, settings: Settings) -> Dataset:
         how = settings.folds, settings.fold, settings.split_seed
-        return self._fold(settings.dataset, settings.width_and_height, *how)
+        dataset = self._fold(settings.dataset, settings.width_and_height, *how)
+        return all_for_training(dataset) if settings.all_images else dataset
+
+    def refuse_changed_data(self) -> None:
+        """People correct labels while a study runs. Its runs would then be of two datasets."""
+        for (name, size), planned in self._opened.items():
+            try:
+                same = load_dataset(name, self.data, size).fingerprint == planned.fingerprint
+            except InputError:
+                same = False
+            if not same:
+                store.discard(planned, self.folder / "store")
+                raise InputError(
+                    f"The data of {name} changed while the study ran, so it has stopped. Run the same "
+                    "command again to train on the data as it is now. The runs so far are kept."
+                )
+
+    def _whole(self, name: str, size: tuple[int, int] | None) -> Dataset:
+        if (name, size) not in self._opened:
+            self._opened[name, size] = load_dataset(name, self.data, size)
+        return self._opened[name, size]
 
     def folds(self, arm: Arm) -> range:
         """The folds to run: none, if the method needs several training domains and a fold has one."""
@@ -61,6 +83,11 @@ class Planner:
             "domains" in self.dataset(arm.settings(fold=fold)).has for fold in folds
         )
         return folds if suits else range(0)
+
+    def lack(self, arm: Arm) -> str:
+        """Why an optional method is left out, if it is."""
+        every = (arm.settings(fold=fold) for fold in self.folds(arm) if arm.optional)
+        return next(filter(None, (lacks(settings, self.dataset(settings)) for settings in every)), "")
 
     def task(self, settings: Settings, within: str = "runs") -> Task:
         check_needs(settings, dataset := self.dataset(settings))

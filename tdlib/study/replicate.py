@@ -1,7 +1,7 @@
 """`tdlib replicate` and `tdlib tune`: plan, check, execute, report."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import pandas as pd
@@ -11,7 +11,7 @@ from tdlib.analyse.advice import advise
 from tdlib.analyse.collect import collect, load
 from tdlib.data import store
 from tdlib.data.sources import SOURCES
-from tdlib.errors import InputError, known
+from tdlib.errors import Damaged, InputError, known
 from tdlib.files import replacing, write_table
 from tdlib.folder import FACTS, Entry, StudyFolder, method_facts
 from tdlib.record import Run
@@ -20,6 +20,7 @@ from tdlib.study import survey
 from tdlib.study.execution import build_stores, check_machine, execute, say
 from tdlib.study.params import Study
 from tdlib.study.plan import Planner, Task
+from tdlib.study.refit import refit
 from tdlib.study.tuning import Search
 from tdlib.table import Table
 
@@ -50,6 +51,9 @@ class Replication:
             check_slurm()
         self.searches = []
         for arm in (arm for arm in study.arms if arm.wanted):
+            if lack := planner.lack(arm):
+                say(f"{arm.method} is left out. {lack.partition('. ')[0]}.")
+                continue
             if not (folds := planner.folds(arm)):
                 say(f"{arm.method} is left out on {arm.dataset}, which has one training domain.")
             self.searches += [Search(arm, fold, study, planner) for fold in folds]
@@ -79,12 +83,17 @@ class Replication:
             self._describe(everything)
             failed = execute(list(planned.values()), self.planner, self.jobs, self.slurm, self.study.name)
             collect(self.folder)
+            failed += refit(self.study, self.planner, self._refit)
             self._show_mistakes(everything)
             report = draw_report([self.folder])
             print("\n" + report.summary)
         if failed:
             say(f"Failed, and counted in no table: {', '.join(task.name for task in failed)}")
         return report, whole and not failed
+
+    def _refit(self, tasks: Sequence[Task]) -> list[Task]:
+        build_stores(tasks, self.planner)
+        return execute(tasks, self.planner, self.jobs, self.slurm, "Training on all images")
 
     def _search(self, searches: list[Search]) -> bool:
         criteria = {search.criterion for search in searches}
@@ -122,8 +131,17 @@ class Replication:
         """Add the runs that `--methods` or `--seeds` leaves out, if they finished with today's settings."""
         arms = {(arm.dataset, arm.method, arm.variant): arm for arm in [*self.study.arms, *self.study.spare]}
         found = dict(planned)
-        for entry, _ in self.folder.finished() if (self.folder.path / "study.json").exists() else []:
-            if entry not in found and (arm := arms.get((entry.dataset, entry.method, entry.variant))):
+        earlier = []
+        with suppress(Damaged):  # It is about to be written anew.
+            earlier = self.folder.entries if (self.folder.path / "study.json").exists() else []
+        for entry in earlier:
+            run = self.folder.run(entry.run)
+            if (
+                entry not in found
+                and run.finished
+                and not run.failed_path.exists()
+                and (arm := arms.get((entry.dataset, entry.method, entry.variant)))
+            ):
                 with suppress(InputError):
                     winner = Search(arm, entry.fold, self.study, self.planner).winner() or {}
                     task = self.planner.task(arm.settings(seed=entry.seed, fold=entry.fold, **winner))

@@ -9,7 +9,13 @@ from tdlib.errors import InputError, bad_value, known
 from tdlib.methods import PowerOfTen, Space, Uniform
 from tdlib.settings import Settings
 
-_PER_RUN = {"seed": "--seeds", "method": "--methods", "dataset": "`datasets`", "fold": "folds"}
+_PER_RUN = {
+    "seed": "--seeds",
+    "method": "--methods",
+    "dataset": "`datasets`",
+    "fold": "folds",
+    "all_images": "refit",
+}
 SETTINGS = [name for name in Settings.model_fields if name not in [*_PER_RUN, "definition"]]
 _RANGES = {"uniform": Uniform, "power_of_ten": PowerOfTen}
 _Model = TypeVar("_Model", bound=BaseModel)

@@ -26,11 +26,11 @@ def record_datasets(folder: StudyFolder, folds: Sequence[tuple[int, Dataset]]) -
     columns = ["dataset", "fold", "image", "class", "domain", "group", "split"]
     write_table(folder.path / "splits.csv", listing[columns])
     census = listing[listing.label >= 0].groupby(["dataset", "fold", "split", "domain", "label"]).size()
-    write_table(folder.record_path("census"), census.rename("n").reset_index())
+    folder.write_record("census", census.rename("n").reset_index())
 
     firsts = [dataset for fold, dataset in folds if fold == 0]
     if stained := [dataset for dataset in firsts if "stain" in dataset.has]:
-        write_table(folder.record_path("colours"), pd.concat(map(brightness_table, stained)))
+        folder.write_record("colours", pd.concat(map(brightness_table, stained)))
     for dataset in firsts:
         _save(domain_sheet(dataset), folder, f"{dataset.name}-domains")
 

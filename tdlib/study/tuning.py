@@ -48,10 +48,13 @@ class Search:
 
     def __init__(self, arm: Arm, fold: int, study: Study, planner: Planner) -> None:
         self.arm, self.fold, self.values = arm, fold, trials_of(arm, study)
+        self.dataset = planner.dataset(arm.settings(fold=fold))
+        self.blind = bool(arm.search and not {"val", "id_val"}.intersection(self.dataset.scored_splits))
+        """Whether there is no split to choose on. The first of the params file's trials then stands."""
+        self.values = self.values[:1] if self.blind else self.values
         self.tasks = [planner.task(arm.settings(fold=fold, **values), "tuning") for values in self.values]
         self.first_tasks = self.tasks if arm.tune and self.tasks else [planner.task(arm.settings(fold=fold))]
         """What would be trained first."""
-        self.dataset = planner.dataset(arm.settings(fold=fold))
 
     @property
     def waiting(self) -> list[Task]:
@@ -62,16 +65,22 @@ class Search:
         """What the winner is chosen by. The probe is the lower the better."""
         if not self.arm.search and (own := self.arm.spec.tuned_by.get(self.dataset.kind)):
             return own
+        if self.blind:
+            return "none"
         for split in ("val", "id_val"):
             if split in self.dataset.scored_splits:
                 return f"{split}:{self.dataset.metric}"
         raise InputError(f"{self.dataset.name} has no validation split to tune on.")
 
+    def merits(self) -> pd.Series:
+        """For each trial, a number that is the higher the better."""
+        return pd.Series(list(map(self._score, self.tasks))) * (-1 if self.criterion == "domain_probe" else 1)
+
     def table(self) -> pd.DataFrame:
         scores = pd.Series([self._score(task) for task in self.tasks])
         if scores.isna().all():
             raise InputError(f"Every trial of {self.arm.method} diverged. Pin a lower rate with --set lr=…")
-        best = scores.idxmin() if self.criterion == "domain_probe" else scores.idxmax()
+        best = self.merits().idxmax()
         columns = {
             **{name: getattr(self.arm, name) for name in ("dataset", "method", "variant")},
             "fold": self.fold,
@@ -93,5 +102,7 @@ class Search:
             return np.nan
         if self.criterion == "domain_probe":
             return task.run.about["domain_probe"]
+        if self.blind:
+            return 0
         scores = task.run.scores(task.settings.select).set_index(["split", "metric"]).value
         return scores[tuple(self.criterion.split(":"))]

@@ -1,186 +1,149 @@
-"""Labelling new images with a finished run."""
+"""Labelling new images with a finished run, or with a study's final model."""
 
 import csv
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor, nn
+from scipy.special import softmax
 from tqdm import tqdm
 
-from tdlib.backbones import IMAGENET, LOCAL, Scale
-from tdlib.data.boxes import Box
-from tdlib.data.dataset import Dataset, Pixels
-from tdlib.data.images import read_mask, read_upright
+from tdlib.analyse import calibration
+from tdlib.analyse.held_out import of_model
+from tdlib.data.dataset import EMPTY
 from tdlib.data.own.check import printable
 from tdlib.data.own.formats import read_listing
 from tdlib.data.own.listing import Entry, Listing
-from tdlib.data.own.verify import THREADS
 from tdlib.errors import InputError
 from tdlib.files import as_text, replacing
+from tdlib.folder import StudyFolder
+from tdlib.kinds import KINDS
 from tdlib.record import Run
-from tdlib.settings import Settings
-from tdlib.tensors import send
-from tdlib.train import devices
-from tdlib.train.batches import Batches
-from tdlib.train.models import Classifier, Normalise, ProbeHead, frozen_backbone
-from tdlib.train.scoring import outputs
+from tdlib.tools import thumbnails
+from tdlib.tools.labeller import Labeller
 
-_BATCH_PIXELS = 2**20
 _HEADER = ["path", "label", "confidence"]
+_RUNNERS_UP = ("second", "third")
+_ADDED = {"review", "reason", *(f"{place}_{what}" for place in _RUNNERS_UP for what in _HEADER[1:])}
 
 
-class _Opened(NamedTuple):
-    entry: Entry
-    pixels: Pixels
-    boxes: list[Box]
-
-
-class _Labeller:
-    """A run's model at the checkpoint that its study reports, on this machine's best device."""
-
-    def __init__(self, run: Run) -> None:
-        if not run.about_path.is_file():
-            raise InputError(f"{run.folder} holds no run.json. Give one of the folders in a study's runs/.")
-        try:
-            if not run.finished:
-                raise InputError(f"{run.folder} has not finished training. Run its study again.")
-            self.settings, self.data = _with_its_own_copies(run), run.about["data"]
-            self.method, self.size = self.settings.spec, tuple(self.data["size"])
-            self.model = self._load(load_file(run.weights_path(run.picks[run.rule()])), run)
-        except InputError:
-            raise
-        except (OSError, SafetensorError, RuntimeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"The run in {run.folder} is damaged or incomplete: {error}") from None
-        self.device = devices.choose_device("auto")
-        self.precision = devices.choose_precision(self.settings.precision, self.device)
-        self.model.to(self.device).eval()
-
-    def _load(self, weights: dict[str, Tensor], run: Run) -> nn.Module:
-        settings, classes = self.settings, len(self.data["classes"])
-        if settings.probe:
-            head = ProbeHead(weights["centre"][None], classes, "featurizer.0.weight" in weights)
-            head.load_state_dict(weights)
-            backbone = frozen_backbone(settings.model, settings.pretrained, self.size)
-            return nn.Sequential(backbone.normalise, backbone.featurizer, head)
-        model = Classifier(settings.model, False, self.size, classes)
-        model.load_state_dict(weights)
-        # Format 1 records no scale, and always used ImageNet's.
-        model.normalise = Normalise(Scale(**run.about.get("input_scale", IMAGENET._asdict())))
-        return model
-
-    def open(self, folder: Path, entry: Entry) -> _Opened | str:
-        """The image at the model's size, or else what is wrong with it."""
-        subject = str(entry)
-        try:
-            image = read_upright(folder / entry.path, entry.bits)
-            boxes = entry.fractions(image.size) if self.method.at_evaluation else []
-            if self.method.at_evaluation and entry.mask:
-                subject += f" has the mask {entry.mask}, which"
-                read_mask(folder / entry.mask)
-        except InputError as error:
-            return f"{subject} {error}."
-        pixels = np.asarray(image.resize(self.size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
-        return _Opened(entry, pixels, boxes)
-
-    def label(self, folder: Path, batch: list[_Opened]) -> list[tuple[str, str, float]]:
-        scores = outputs(self.model, [self._inputs(folder, batch)], self.precision).softmax(1)
-        return [
-            (opened.entry.path, self.data["classes"][row.argmax()], round(float(row.max()), 4))
-            for opened, row in zip(batch, scores.numpy(), strict=True)
-        ]
-
-    def _inputs(self, folder: Path, batch: list[_Opened]) -> Tensor:
-        pixels = np.stack([opened.pixels for opened in batch])
-        if not self.method.at_evaluation:
-            return send(pixels, self.device)
-        masks = {opened.entry.path: opened.entry.mask for opened in batch}
-        bits = {opened.entry.path: opened.entry.bits for opened in batch}
-        rows = [(opened.entry.path, -1, "", "new", opened.boxes) for opened in batch]
-        dataset = Dataset(
-            name=self.settings.dataset,
-            **{fact: self.data[fact] for fact in ("kind", "evidence", "metric")},
-            classes=tuple(self.data["classes"]),
-            size=self.size,
-            table=pd.DataFrame(rows, columns=["image", "label", "domain", "split", "boxes"]),
-            read_image=lambda name: read_upright(folder / name, bits[name]),
-            read_mask=lambda name: read_mask(folder / masks[name]) if masks[name] else None,
-            content="",
-            stored={"images": pixels},
-        )
-        return Batches(self.settings, dataset, self.device).as_scored(np.arange(len(batch)))
-
-
-def _with_its_own_copies(run: Run) -> Settings:
-    """The run's settings, naming the code and the model's layout that it keeps, in place of the originals."""
-    values = run.about["settings"]
-    for part in (values.get("definition") or {"parts": ()})["parts"]:
-        place, _, name = part["target"].rpartition(":")
-        if place.endswith(".py"):
-            part["target"] = f"{run.code_path(part['source']) / PureWindowsPath(place).name}:{name}"
-    if run.model_path.exists() and not values["probe"]:
-        values["model"] = f"{LOCAL}{run.model_path}"
-    return Settings(**values)
-
-
-def predict_files(run_dir: Path, images: Path, out: Path) -> list[str]:
-    """Write `path, label, confidence`, a batch at a time, and return what could not be labelled."""
-    run = Run(Path(run_dir))
-    labeller, listing, out = _Labeller(run), read_listing(Path(images), labelled=False), Path(out)
-    if out.suffix.lower() != ".csv" or out.is_dir():
-        raise InputError(f"--out names a file that ends in .csv, and {out} is not one.")
-    if out.exists() and any(out.samefile(file) for file in [*listing.files, run.log_path]):
-        raise InputError(f"{out} is one of the inputs. Give --out another name.")
-    if out.exists() and not _holds_only_predictions(out):
-        raise InputError(f"{out} exists, and is not a file of predictions. Give --out another name.")
-    if labeller.method.at_evaluation and {"foregrounds", "boxes"}.intersection(labeller.method.needs):
-        _need_foregrounds(listing, labeller.method.title)
+def predict_files(
+    folder: Path,
+    images: Path,
+    out: Path,
+    device: str = "auto",
+    target: float | None = None,
+    pool: bool | None = None,
+    page: Path | None = None,
+) -> list[str]:
+    """Write a row for each image, and return what could not be labelled."""
+    study, out = StudyFolder(Path(folder)), Path(out)
+    models = _final_models(study) if (study.path / "study.json").is_file() else []
+    if not models and (target is not None or pool is not None):
+        raise InputError("--target and --pool need a study's folder, which holds the calibration.")
+    if target is not None and not 0 < target < 1:
+        raise InputError(f"Bad value {target:g} for --target: give a fraction, such as 0.9 for 90%.")
+    listing = read_listing(Path(images), labelled=False)
+    boxed = listing.detected or any(entry.boxes or entry.mask for entry in listing.entries)
+    model = models[0 if boxed else -1] if models else None
+    labeller = Labeller(study.final_run(model["run"]) if model else Run(study.path), device)
+    _check_out(out, [*listing.files, labeller.run.log_path])
+    if page:
+        thumbnails.check_place(page)
+    if labeller.method.looks_at_boxes:
+        _need_foregrounds(listing, labeller, boxed)
+    if model and model is not models[0]:
+        _say(f"These images have no boxes, so {labeller.method.title} labels them, which needs none.")
+    pool = _pools(model, listing, pool) if model else False
     for note in [*listing.warnings, *listing.faults]:
         _say(note)
 
-    failed, entries = list(listing.faults), listing.entries
-    step = max(1, _BATCH_PIXELS // (labeller.size[0] * labeller.size[1]))
+    entries, logits, unread = labeller.logits(listing, _say)
+    if pool:
+        logits = calibration.pool(logits, [each.group and f"{each.domain}/{each.group}" for each in entries])
+    temperature = model["temperatures"]["pooled" if pool else "alone"] if model else 1
+    table = _ranked(entries, softmax(logits / temperature, axis=1), labeller.data["classes"], bool(model))
+    if model:
+        held_out = of_model(study.read_record("held_out"), model["method"], pool)
+        rule = calibration.policy(held_out, target or calibration.TARGET)
+        bare = np.array([labeller.method.looks_at_boxes and not (e.boxes or e.mask) for e in entries], bool)
+        doubts = [bare & (table.label != EMPTY), table.confidence < rule.threshold]
+        reasons = np.select(doubts, ["no box", "low confidence"], "")
+        table.insert(3, "review", reasons != "")
+        table.insert(4, "reason", reasons)
+        _say(f"{rule.text(KINDS[labeller.data['kind']].places)} Here {table.review.sum():,} need review.")
+
     with (
         replacing(out) as partial,
         partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-        ThreadPoolExecutor(THREADS) as pool,
-        tqdm(desc="Labelling", total=len(entries), unit="image") as bar,
     ):
         writer = csv.writer(file)
-        writer.writerow(_HEADER)
-        for start in range(0, len(entries), step):
-            some = entries[start : start + step]
-            opened = list(pool.map(lambda entry: labeller.open(listing.folder, entry), some))
-            for entry, each in zip(some, opened, strict=True):
-                if isinstance(each, str):
-                    failed.append(entry.path or entry.where)
-                    _say(f"Not labelled: {each}")
-            if batch := [each for each in opened if isinstance(each, _Opened)]:
-                labelled = labeller.label(listing.folder, batch)
-                writer.writerows((as_text(path), as_text(label), sure) for path, label, sure in labelled)
-            bar.update(len(some))
-    _say(f"Labelled {len(entries) + len(listing.faults) - len(failed):,} of {len(entries):,} images: {out}")
-    return failed
+        writer.writerow(table.columns)
+        writer.writerows([as_text(x) if isinstance(x, str) else x for x in row] for row in table.values)
+    if page:
+        thumbnails.write_page(page, table, entries, listing.folder)
+    _say(f"Labelled {len(entries):,} of {len(listing.entries):,} images: {out}")
+    return [*listing.faults, *unread]
 
 
-def _holds_only_predictions(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.readline(100).strip() in (b"", ",".join(_HEADER).encode())
+def _final_models(study: StudyFolder) -> list[dict[str, Any]]:
+    final = study.about.get("final", {})
+    if len(final) > 1:
+        raise InputError(
+            f"{study.path} has a model for each of {', '.join(final)}. Give one folder of final/."
+        )
+    if not final:
+        raise InputError(
+            f"The study in {study.path} has no final model. Run it again with --set refit=true, or give one "
+            "of the folders in its runs/."
+        )
+    return next(iter(final.values()))
 
 
-def _need_foregrounds(listing: Listing, title: str) -> None:
-    bare = [entry.path for entry in listing.entries if not (entry.boxes or entry.mask)]
-    if len(bare) == len(listing.entries) and not listing.detected:
+def _pools(model: dict[str, Any], listing: Listing, asked: bool | None) -> bool:
+    grouped = any(entry.group for entry in listing.entries)
+    if asked and not (grouped and "pooled" in model["temperatures"]):
+        raise InputError("--pool needs a `group` column, both for the study's images and for these.")
+    if asked is None and model["pools"] and not grouped:
+        _say("Pooling each group's images helped in the study. For that, give a manifest with `group`.")
+    return bool(grouped and model["pools"] if asked is None else asked)
+
+
+def _ranked(entries: list[Entry], chances: np.ndarray, classes: list[str], runners_up: bool) -> pd.DataFrame:
+    table, order = (
+        pd.DataFrame({"path": [e.path for e in entries]}, dtype=object),
+        np.argsort(-chances, 1, "stable"),
+    )
+    prefixes = ["", *(f"{place}_" for place in _RUNNERS_UP if runners_up)]
+    for prefix, at in zip(prefixes, order.T, strict=False):
+        table[f"{prefix}label"] = pd.Series(np.array(classes, object)[at], dtype=object)
+        table[f"{prefix}confidence"] = chances[np.arange(len(at)), at].astype(float).round(4)
+    return table
+
+
+def _check_out(out: Path, inputs: list[Path]) -> None:
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise InputError(f"--out names a file that ends in .csv, and {out} is not one.")
+    if not out.exists():
+        return
+    if any(map(out.samefile, inputs)):
+        raise InputError(f"{out} is one of the inputs. Give --out another name.")
+    with out.open("rb") as file:
+        header = file.readline(200).decode(errors="replace").strip().split(",")
+    if header != [""] and (header[:3] != _HEADER or not _ADDED.issuperset(header[3:])):
+        raise InputError(f"{out} exists, and is not a file of predictions. Give --out another name.")
+
+
+def _need_foregrounds(listing: Listing, labeller: Labeller, boxed: bool) -> None:
+    title = labeller.method.title
+    if not boxed and labeller.method.looks == 1:
         raise InputError(
             f"{title} needs to know where the animals are, and these images have no boxes or masks. "
             "Give a manifest that has them, or put MegaDetector's JSON in the images' folder."
         )
+    bare = [entry.path for entry in listing.entries if not (entry.boxes or entry.mask)]
     listing.warn(f"Images with no box or mask, which {title} treats as frames with no detection", bare)
 
 

@@ -46,6 +46,7 @@ class FeatureCache:
         return frozen_backbone(self.settings.model, self.settings.pretrained, self.size).to(self.device)
 
     def __call__(self, images: Tensor) -> NDArray[np.float32]:
+        count, images = len(images), images.reshape(-1, 3, *images.shape[2:])  # Each look by itself.
         keys = [_digest(image.data) for image in images.cpu().contiguous().numpy()]
         if any(key not in self.known for key in keys):
             self._catch_up()
@@ -53,7 +54,7 @@ class FeatureCache:
             with torch.inference_mode(), autocast(self.device, self.precision):
                 features = self.backbone.features(images[list(new.values())]).float().cpu().numpy()
             self.keep(list(new), features)
-        return np.stack([self.known[key] for key in keys])
+        return np.stack([self.known[key] for key in keys]).reshape(count, -1)
 
     def keep(self, keys: list[str], features: NDArray[np.float32]) -> None:
         self.known.update(zip(keys, features, strict=True))

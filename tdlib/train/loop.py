@@ -12,6 +12,7 @@ import torch
 from filelock import FileLock
 
 from tdlib.data.dataset import Dataset
+from tdlib.data.splits import all_for_training
 from tdlib.needs import check_needs
 from tdlib.record import Run
 from tdlib.settings import Settings
@@ -29,13 +30,21 @@ _NAN_CHECK_STEPS = 200
 
 
 def train(settings: Settings, dataset: Dataset, out: str | Path) -> Run:
-    """Train into the run's own folder within `out`. A finished run is left alone; a broken one resumes."""
+    """Train into the run's own folder within `out`. A finished run is left alone; a broken one resumes.
+
+    One whose files are damaged trains again.
+    """
+    if settings.all_images and dataset.holds_out:
+        dataset = all_for_training(dataset)
     check_needs(settings, dataset)
     run = Run(Path(out) / settings.run_name(dataset.fingerprint))
     run.folder.mkdir(parents=True, exist_ok=True)
     if settings.probe and not dataset.store and settings.store != "never":
         dataset = replace(dataset, store=Path(out) / "store")
     with FileLock(run.folder / ".run.lock"):
+        if run.damage:
+            for path in (run.about_path, run.log_path, run.folder / STATE):
+                path.unlink(missing_ok=True)
         if not run.finished:
             with _threads_of(run):
                 _fit(settings, dataset, run)
@@ -66,7 +75,9 @@ class Trainer:
             (training,) = self.batches.for_scoring(dataset.rows("train"))
             model = ProbeHead(training.cpu(), len(dataset.classes), method.adapts)
         else:
-            model = Classifier(settings.model, settings.pretrained, dataset.size, len(dataset.classes))
+            model = Classifier(
+                settings.model, settings.pretrained, dataset.size, len(dataset.classes), method.looks
+            )
             model.freeze(settings.frozen if settings.pretrained else 0)
         borrowed = any(part.source and not part.augmentation for part in method.parts)
         kind: Any = Borrowed if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
@@ -122,7 +133,7 @@ def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
         recorder.evaluate(stop, objective.scored_model(stop), total.item() / len(steps), parts)
         done = stop
 
-    if "domain_probe" in settings.spec.tuned_by.values():
+    if dataset.scored_splits and "domain_probe" in settings.spec.tuned_by.values():
         recorder.finish(domain_probe=domain_probe(objective.model, trainer.batches, trainer.precision))
     else:
         recorder.finish()

@@ -73,13 +73,20 @@ class Backbone(nn.Module):
         return self
 
     def features(self, images: Tensor) -> Tensor:
-        return self.featurizer(self.normalise(images))
+        """An image of six channels is two looks at one scene. Their features are set side by side."""
+        looks = images.reshape(-1, 3, *images.shape[2:])
+        return self.featurizer(self.normalise(looks)).reshape(len(images), -1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.features(images)
 
 
 class Classifier(Backbone):
-    def __init__(self, name: str, pretrained: bool, size: tuple[int, int], classes: int) -> None:
+    def __init__(
+        self, name: str, pretrained: bool, size: tuple[int, int], classes: int, looks: int = 1
+    ) -> None:
         super().__init__(name, pretrained, size)
-        self.head = nn.Linear(self.width, classes)
+        self.head = nn.Linear(looks * self.width, classes)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images))

@@ -1,7 +1,9 @@
 """Writing a run's record, in an order that a kill at any moment cannot spoil."""
 
+import io
 import platform
 import shutil
+import zipfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.torch import save_file
+from numpy.typing import NDArray
+from safetensors.torch import save
+from scipy.special import softmax
 
 from tdlib import __version__, usercode
 from tdlib.backbones import LOCAL, input_scale
@@ -43,7 +47,7 @@ class Recorder:
 
     def resume(self, parts: dict[str, Any]) -> int:
         """Load the last saved state into the parts, and return its step; 0 if there is none."""
-        if not self.state_path.exists():
+        if not zipfile.is_zipfile(self.state_path):  # Absent, or cut short.
             return 0
         state = torch.load(self.state_path, map_location="cpu", weights_only=True)
         for name, part in parts.items():
@@ -62,32 +66,49 @@ class Recorder:
         picked = [rule for rule, at in select(self._table()).items() if at == step]
         if picked != ["last"] or step == self.timeline.steps:
             predictions += [self._score(step, model, split) for split in splits if split not in first]
-            write_table(self.run.predictions_path(step), pd.concat(predictions).sort_index())
+            self._keep_predictions(step, predictions)
             with replacing(self.run.weights_path(step)) as path:
-                save_file(
-                    {name: value.cpu().contiguous() for name, value in model.state_dict().items()}, path
-                )
+                path.write_bytes(save({name: x.cpu().contiguous() for name, x in model.state_dict().items()}))
+        # In memory first, since torch's own writer hides why a write failed.
+        state = {"log": self.log, **{name: part.state_dict() for name, part in parts.items()}}
+        torch.save(state, packed := io.BytesIO())
         with replacing(self.state_path) as path:
-            torch.save({"log": self.log, **{name: part.state_dict() for name, part in parts.items()}}, path)
+            path.write_bytes(packed.getbuffer())
         self._publish()
 
     def finish(self, **found: Any) -> None:
-        write_json(self.run.about_path, self.run.about | found | {"finished": True})
+        write_json(
+            self.run.about_path, self.run.about | found | {"finished": True, "files": self.run.sizes()}
+        )
 
     def diverged(self, step: int) -> Diverged:
         write_json(self.run.about_path, self.run.about | {"diverged": step})
         return Diverged(f"{self.run.folder.name} diverged: NaN or infinity by step {step}. Try a lower lr.")
 
-    def _score(self, step: int, model: Model, split: str) -> pd.DataFrame:
+    def _score(self, step: int, model: Model, split: str) -> tuple[pd.DataFrame, NDArray]:
         dataset = self.batches.dataset
-        predictions, chances = scoring.predict(model, self.batches, dataset.rows(split), self.precision)
+        predictions, logits = scoring.predict(model, self.batches, dataset.rows(split), self.precision)
         if predictions.confidence.isna().any():
             raise self.diverged(step)
         for metric in dataset.metrics:
             counts = predictions.assign(n=1)
-            value = auroc(counts.label, chances) if metric == "auroc" else score(metric, counts)
+            value = (
+                auroc(counts.label, softmax(logits.astype(float), axis=1))
+                if metric == "auroc"
+                else score(metric, counts)
+            )
             self._note(step, split, metric, value)
-        return predictions
+        return predictions, logits
+
+    def _keep_predictions(self, step: int, scored: list[tuple[pd.DataFrame, NDArray]]) -> None:
+        if scored:  # A run on all images has none left to score.
+            table, logits = (
+                pd.concat(each[0] for each in scored),
+                np.concatenate([each[1] for each in scored]),
+            )
+            write_table(self.run.predictions_path(step), table.sort_index())
+            with replacing(self.run.logits_path(step)) as path:
+                np.save(path, logits[table.index.argsort()])
 
     def _note(self, step: int, split: str, metric: str, value: float) -> None:
         epoch = round(step / self.timeline.per_epoch, 4)
@@ -100,14 +121,14 @@ class Recorder:
         """Write the log, and drop the checkpoints that no rule picks any more."""
         write_table(self.run.log_path, self._table())
         kept = {f"step-{step}" for step in select(self._table()).values()}
-        for path in [*self.run.folder.glob("weights/*"), *self.run.folder.glob("predictions/*")]:
-            if "step-" in path.stem and path.stem not in kept:
+        for path in list(self.run.folder.glob("*/*step-*")):
+            if path.stem not in kept:
                 path.unlink()
 
     def _show_augmentation(self) -> None:
         """Eight training images, above two draws of their augmentation."""
         rows = self.batches.dataset.examples(8)
-        drawn = [self.batches.augmented(rows, step)[0] for step in (0, 1)]
+        drawn = [self.batches.augmented(rows, step)[0][:, :3] for step in (0, 1)]
         save_grid(
             self.run.examples_path, np.stack([x.cpu().numpy() for x in [self.batches.plain(rows), *drawn]])
         )

@@ -24,7 +24,7 @@ def outputs(model: Callable[[Tensor], Tensor], batches: Iterable[Tensor], precis
 
 
 def predict(model: Model, batches: Batches, rows: Rows, precision: str) -> tuple[pd.DataFrame, NDArray]:
-    """A table of predictions, and every class's probability."""
+    """A table of predictions, and every class's logit."""
     logits = outputs(model.eval(), batches.for_scoring(rows), precision)
     confidence, prediction = logits.softmax(1).max(1)
     columns = ["image", "split", "domain", "region", "label", "prediction", "confidence", "group"]
@@ -34,7 +34,7 @@ def predict(model: Model, batches: Batches, rows: Rows, precision: str) -> tuple
         prediction=prediction.numpy(),
         confidence=confidence.double().numpy().round(4),
     )
-    return table, logits.double().softmax(1).numpy()
+    return table, logits.numpy()
 
 
 def domain_probe(model: Model, batches: Batches, precision: str, most: int = 4000) -> float:

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 import pytest
 from made_up import records, steady
 from scipy.signal import detrend
+from sklearn.metrics import f1_score
 
 from tdlib.analyse import colours
 from tdlib.analyse.advice import advise
@@ -137,6 +139,17 @@ def test_advice_goes_by_validation_and_says_how_sure_it_is(jitter, opening):
     advice = advise(records({"erm": steady(0.5), "stain_jitter": jitter}, "pathology"))
     assert advice.sentences[0] == opening and "95% interval" in advice.sentences[2]
     assert advice.run == f"{advice.row.method}-default-2-0"
+
+
+def test_guessing_knows_only_how_common_each_label_is_in_training():
+    rng, shares = np.random.default_rng(0), np.array([0.05, 0.15, 0.5, 0.3])
+    census = pd.DataFrame({"split": "train", "domain": "a", "label": range(4), "n": 100 * shares, "fold": 0})
+    scores = records({"erm": steady(0.001)}, metric="macro_f1")
+    rare = scores.confusion.assign(label=1, prediction=0, n=100)
+    said = advise(replace(scores, confusion=pd.concat([scores.confusion, rare]), census=census)).sentences[0]
+    truth = np.repeat([0, 1], [500_000, 100_000])
+    expected = f1_score(truth, rng.choice(4, len(truth), p=shares), labels=[0, 1], average="macro")
+    assert float(re.search(r"scores ([\d.]+)%", said)[1]) == pytest.approx(100 * expected, abs=0.2)
 
 
 @pytest.mark.parametrize(("accuracy", "warned"), [(0.1, True), (0.9, False)])

@@ -15,7 +15,7 @@ from tdlib.augment.build import make_augmentation
 from tdlib.methods import METHODS
 from tdlib.settings import make_settings
 
-AUGMENTED = [name for name, method in METHODS.items() if method.augmentation]
+AUGMENTED = [name for name, method in METHODS.items() if method.augmentation and method.looks == 1]
 GATED = [name for name in AUGMENTED if "p" in METHODS[name].parameters]
 QUICK = settings(max_examples=12)
 SIDES = st.tuples(st.integers(1, 20), st.integers(1, 20))
@@ -155,3 +155,10 @@ def test_without_a_generator_torchs_seed_decides():
 def test_other_inputs_are_refused(images, error, message):
     with pytest.raises(error, match=message):
         StainJitter(0.1)(images)
+
+
+def test_crop_and_frame_is_the_crop_and_then_the_untouched_frame():
+    dataset, rows = cameras(), [0, 2, 4]
+    both, _ = augment("crop_and_frame", dataset, frames := images_of(dataset, rows), rows)
+    assert both[:, :3].equal(augment("crop", dataset, frames, rows)[0]) and both[:, 3:].equal(frames)
+    assert both[0, :3].equal(frames[0]) and not both[1, :3].equal(frames[1])

@@ -36,7 +36,7 @@ def test_the_store_has_the_pixels_of_streaming_and_reads_no_file(sample, layer, 
     assert isinstance(stored.stored[layer], np.memmap)
     cached = getattr(sample, layer)(ROWS)
     monkeypatch.setattr("tdlib.data.pixels._CACHE_BYTES", 0)
-    streamed = getattr(sample, layer)(ROWS, workers=2)
+    streamed = getattr(replace(sample), layer)(ROWS, workers=2)
     assert streamed.any() and np.array_equal(cached, streamed)
     assert np.array_equal(getattr(stored, layer)(ROWS), streamed)
     assert np.array_equal(stored.stored[layer], getattr(sample, layer)(range(40)))
@@ -56,7 +56,9 @@ def test_a_killed_build_is_never_read_and_the_next_clears_it_away(sample, tmp_pa
 
     with pytest.raises(KeyboardInterrupt):
         store.build(watched(sample, kill), tmp_path, "images", 1)
-    assert list(tmp_path.glob(".partial-*")) and not store.attach(sample, tmp_path).stored
+    assert not list(tmp_path.glob(".partial-*"))
+    (tmp_path / ".partial-left-by-a-kill.npy").touch()
+    assert not store.attach(sample, tmp_path).stored
     store.build(sample, tmp_path, "foregrounds", 1)
     assert not list(tmp_path.glob(".partial-*"))
     store.build(sample, tmp_path, "images", 1)

@@ -265,7 +265,7 @@ def test_the_real_camera_traps_in_each_format(samples, tmp_path, form):
             rows.append(copy_in(tmp_path, folder / row["filename"], row["location"], label, boxes))
     clean = cameras(write_csv(tmp_path / "clean.csv", rows))
     dataset = cameras(FORMATS[form](tmp_path, rows))
-    assert len(dataset.table) == 100 and len(dataset.classes) == 7 and dataset.folds == 1
+    assert len(dataset.table) == 100 and len(dataset.classes) == 7 and dataset.folds == 3
     assert dataset.table.drop(columns="boxes").equals(clean.table.drop(columns="boxes"))
     assert np.allclose(*([*each.table.boxes.sum()] for each in (dataset, clean)), atol=2e-6)
 
