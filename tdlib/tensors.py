@@ -45,11 +45,6 @@ def each_piece(images: Tensor, chosen: NDArray[np.intp], new: Callable[[Tensor, 
             images[index] = new(images[index], at)
 
 
-def copy_of(images: Tensor) -> Tensor:
-    """`clone`. NumPy asks Linux for huge pages, which spares a large batch thousands of page faults."""
-    return torch.from_numpy(images.numpy().copy()) if images.is_cpu else images.clone()
-
-
 def scaled(images: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     """`images * scale + shift` in float32, with the channels last in memory, as convolutions like them."""
     if not images.is_cpu:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tdlib.data.dataset import Rows
-from tdlib.tensors import copy_of, each_piece, to_bytes
+from tdlib.tensors import each_piece, to_bytes
 
 
 def blend(images: Tensor, others: Tensor, weight: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ class Augmentation:
             )
         gate, mirror = rng.random((2, len(batch)))
         chosen = np.flatnonzero(gate < self.p)
-        result = copy_of(batch)
+        result = batch.clone(memory_format=torch.contiguous_format)
         if len(chosen) and batch.numel():
             self.change(result, chosen, rows, rng)
             if self.flips:

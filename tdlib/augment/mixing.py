@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tdlib.augment.base import as_batch, blend, stream
 from tdlib.data.dataset import Rows
-from tdlib.tensors import copy_of, each_piece, send
+from tdlib.tensors import each_piece, send
 
 Mixer = Callable[[Tensor, Rows, Tensor, NDArray, Generator], NDArray]
 """Mixes a partner into each chosen image, in place, and returns the share of the image that is left."""
@@ -53,7 +53,7 @@ class _Mixing:
             )
         if rng.random() >= self.p:
             return images, targets
-        partners, mixed = send(rng.permutation(len(images)), images.device), copy_of(images)
+        partners, mixed = send(rng.permutation(len(images)), images.device), images.clone()
         lam = rng.beta(self.alpha, self.alpha, len(images))
         left = self.mix(mixed, np.arange(len(images)), images.index_select(0, partners), lam, rng)
         return mixed, targets[partners].float().lerp(targets.float(), send(left, images.device)[:, None])
