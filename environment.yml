@@ -39,4 +39,4 @@ dependencies:
   - types-pyyaml
   - pip
   - pip:
-      - --editable .[dev]  # pip adds only tdlib, and the tests' wilds and playwright.
+      - --editable .[dev]  # pip adds only tdlib, and the checks' wilds, playwright and import-linter.

@@ -45,10 +45,15 @@ def each_piece(images: Tensor, chosen: NDArray[np.intp], new: Callable[[Tensor, 
             images[index] = new(images[index], at)
 
 
+def layout_for(device: torch.device) -> torch.memory_format:
+    """Channels last, where convolutions are fastest. On MPS that layout breaks batch norm's backward pass."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def scaled(images: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    """`images * scale + shift` in float32, with the channels last in memory, as convolutions like them."""
+    """`images * scale + shift` in float32, in the device's layout."""
     if not images.is_cpu:
-        return images.to(torch.float32, memory_format=torch.channels_last).mul_(scale).add_(shift)
+        return images.to(torch.float32, memory_format=layout_for(images.device)).mul_(scale).add_(shift)
     # NumPy's memory has huge pages, and long rows vectorise.
     count, _, height, width = images.shape
     result, size = torch.from_numpy(np.empty((count, height, width, 3), np.float32)), piece_size(images)

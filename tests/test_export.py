@@ -1,6 +1,8 @@
 """Leaderboard files, scored by `wilds`."""
 
 import shutil
+from types import SimpleNamespace
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
@@ -138,3 +140,11 @@ def test_a_run_on_the_mirror_is_refused(root, tmp_path):
     study_of("camelyon17", layouts.parquet_mirror(root / "camelyon17_v1.0", tmp_path), tmp_path, steps=1)
     with pytest.raises(InputError, match="Parquet mirror"):
         export(tmp_path)
+
+
+def test_on_windows_the_files_go_into_an_archive(study, monkeypatch):
+    folder, _ = study
+    plain = {f"{path.parent.name}/{path.name}": path.read_bytes() for path in export(folder.path)}
+    monkeypatch.setattr("tdlib.tools.export.sys", SimpleNamespace(platform="win32"))
+    with ZipFile(*export(folder.path)) as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == plain

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from nbclient import NotebookClient
 
 from tdlib.methods import METHODS
 from tdlib.notebook import Experiment
@@ -83,3 +84,26 @@ module.jitter_stains = lambda images, alpha, beta: right(images, alpha, beta + (
     )
     assert re.findall(r"^FAILED \S*?(\w+)\.ipynb", result.stdout, re.MULTILINE) == ["broken"]
     assert "Cell outputs differ" in result.stdout and "5 passed" in result.stdout
+
+
+@pytest.mark.slow
+def test_the_cell_of_parameters_can_be_edited_and_run_again():
+    first = "# Parameters: change them.\ndataset = 'sim-hospitals'\n"
+    look = "print(Experiment('stain_jitter', read_parameters()).settings.sigma)"
+    edits = [
+        ("sigma = 0.2", "0.2"),
+        ("sigmaa = 0.3", "Did you mean 'sigma'"),
+        ("sigma = 0,3", "Write a decimal with a point"),
+        ("sigma = 0.3", "0.3"),
+        ("", "0.1"),
+    ]
+    sources = ["from tdlib.notebook import Experiment, read_parameters"]
+    for line, _ in edits:
+        sources += [first + line, "mine = 5", look]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    NotebookClient(notebook, allow_errors=True, kernel_name="python3").execute()
+    for cell, (_, expected) in zip(notebook.cells[3::3], edits, strict=True):
+        assert (
+            expected
+            in "".join(each.get("text", each.get("evalue")) for each in cell.outputs).splitlines()[-1]
+        )

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import closing
 
 import joblib
-import torch
 from tqdm import tqdm
 
 from tdlib.data import store
@@ -17,7 +16,7 @@ from tdlib.study.kernels import Outcomes, run_here, share
 from tdlib.study.params import Slurm
 from tdlib.study.plan import Planner, Task
 from tdlib.study.warm_kernel import Slot
-from tdlib.train.devices import choose_device
+from tdlib.train.devices import choose_device, usable_gpus
 from tdlib.train.loop import Trainer, train
 from tdlib.train.models import Backbone
 
@@ -117,7 +116,7 @@ def _run_inline(tasks: Sequence[Task], planner: Planner) -> Outcomes:
 
 def _slots(tasks: Sequence[Task], jobs: int | None) -> list[Slot]:
     devices, cores, gpus = {task.settings.device for task in tasks}, joblib.cpu_count(), []
-    if devices <= {"auto", "cuda"} and (count := torch.cuda.device_count()):
+    if devices <= {"auto", "cuda"} and (count := usable_gpus()):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",")[:count] if visible else [str(index) for index in range(count)]
     on_cpu = all(choose_device(name).type == "cpu" for name in devices)

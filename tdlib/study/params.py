@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -44,6 +44,11 @@ class Slurm(_Section):
     gpus: int = Field(1, ge=0)
     cpus: int = Field(4, ge=1)
     account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    gpu_type: str | None = None
+    options: dict[Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")], str] = {}
+    """Further options for sbatch, by their long names. One that takes no value is given `true`."""
 
 
 class Line(_Section):

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import submitit
 
@@ -50,24 +51,31 @@ def run_on_slurm(tasks: Sequence[Task], slurm: Slurm, folder: Path, jobs: int | 
         yield [(task, None if task.done else _failure(task, folder)) for task in ended]
 
 
+def parameters(slurm: Slurm) -> dict[str, Any]:
+    """What submitit is told of each job."""
+    further = {
+        name.replace("-", "_"): value.lower() == "true" or value for name, value in slurm.options.items()
+    }
+    return {
+        **slurm.model_dump(include={"partition", "account", "qos", "constraint"}),
+        "time": slurm.minutes,
+        "mem": f"{slurm.memory_gb}G",
+        "cpus_per_task": slurm.cpus,
+        "srun_args": [f"--cpus-per-task={slurm.cpus}"],  # Some versions of srun do not inherit it.
+        "gres": ":".join(filter(None, ["gpu", slurm.gpu_type, str(slurm.gpus)])) if slurm.gpus else None,
+        "wckey": None,  # Some clusters refuse submitit's own.
+        "signal_delay_s": min(90, 15 * slurm.minutes),
+        "stderr_to_stdout": True,
+        "additional_parameters": {"requeue": True} | further,
+    }
+
+
 def _submit(tasks: Sequence[Task], slurm: Slurm, folder: Path, jobs: int | None) -> None:
     # The array's runs are written down under its name first, so a kill cannot leave a job unaccounted for.
     array = folder / f"tdlib-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     write_text(array / "runs.txt", "\n".join(task.name for task in tasks))
     executor = submitit.SlurmExecutor(array, max_num_timeout=100)
-    executor.update_parameters(
-        job_name=array.name,
-        partition=slurm.partition,
-        account=slurm.account,
-        time=slurm.minutes,
-        mem=f"{slurm.memory_gb}G",
-        cpus_per_task=slurm.cpus,
-        gres=f"gpu:{slurm.gpus}" if slurm.gpus else None,
-        array_parallelism=jobs or len(tasks),
-        signal_delay_s=min(90, 15 * slurm.minutes),
-        stderr_to_stdout=True,
-        additional_parameters={"requeue": True},
-    )
+    executor.update_parameters(job_name=array.name, array_parallelism=jobs or len(tasks), **parameters(slurm))
     try:
         executor.map_array(_Job(), tasks, [slurm.cpus] * len(tasks))
     except submitit.core.utils.FailedJobError as error:

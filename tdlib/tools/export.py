@@ -5,10 +5,11 @@ import re
 import sys
 from math import isclose
 from pathlib import Path
+from zipfile import ZipFile
 
 from tdlib.data.wilds import mirror
 from tdlib.errors import InputError, some
-from tdlib.files import write_text
+from tdlib.files import replacing, write_text
 from tdlib.folder import DEFAULT_VARIANT, Entry, StudyFolder
 from tdlib.record import Run
 
@@ -30,14 +31,20 @@ def export(folder: Path) -> list[Path]:
             if (path := folder / "leaderboard" / _folder_name(entry)) / name in files:
                 raise InputError(f"{entry.run} has the method, variant and seed of another run in {folder}.")
             files[path / name] = lines
-    for path, lines in files.items():
-        write_text(path, lines)
+    if sys.platform == "win32":  # The leaderboard's names hold colons, which a file's name there cannot.
+        with replacing(archive := folder / "leaderboard.zip") as partial, ZipFile(partial, "w") as packed:
+            for path, lines in files.items():
+                packed.writestr(f"{path.parent.name}/{path.name}", lines)
+        written = [archive]
+    else:
+        for path in (written := list(files)):
+            write_text(path, files[path])
     for stale in set(folder.glob("leaderboard/*/*_epoch:best_pred.csv")).difference(files):
         stale.unlink()
     exported = {entry for entry, _ in runs}
     if left := [entry.run for entry in study.entries if entry not in exported]:
         print(f"Left out, as unfinished, failed or not on WILDS: {some(left)}.", file=sys.stderr)
-    return list(files)
+    return written
 
 
 def _labels(entry: Entry, run: Run) -> dict[str, str]:

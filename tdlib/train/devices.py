@@ -7,8 +7,13 @@ import torch
 from tdlib.errors import InputError
 
 
+def usable_gpus() -> int:
+    """The driver counts a card even where this build of torch cannot start it."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def choose_device(name: str) -> torch.device:
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    counts = {"cuda": usable_gpus(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     present = [kind for kind, count in counts.items() if count]
     device = torch.device(present[0] if name == "auto" else name)
     if (device.index or 0) >= counts[device.type]:

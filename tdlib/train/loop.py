@@ -16,6 +16,7 @@ from tdlib.data.splits import all_for_training
 from tdlib.needs import check_needs
 from tdlib.record import Run
 from tdlib.settings import Settings
+from tdlib.tensors import layout_for
 from tdlib.train import devices, samplers
 from tdlib.train.batches import Batch, Batches
 from tdlib.train.models import Classifier, Model, ProbeHead
@@ -82,7 +83,7 @@ class Trainer:
         borrowed = any(part.source and not part.augmentation for part in method.parts)
         kind: Any = Borrowed if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
         self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
-        self.objective.to(self.device, memory_format=torch.channels_last)
+        self.objective.to(self.device, memory_format=layout_for(self.device))
         if settings.compile:
             model.featurizer.compile()
 

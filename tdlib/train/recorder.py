@@ -51,7 +51,8 @@ class Recorder:
             return 0
         state = torch.load(self.state_path, map_location="cpu", weights_only=True)
         for name, part in parts.items():
-            part.load_state_dict(state[name])
+            if state[name]:  # The scaler has none, unless the run was in float16 when it was saved.
+                part.load_state_dict(state[name])
         self.log = state["log"]
         self._publish()
         return self.log[-1][0]

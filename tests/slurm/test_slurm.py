@@ -1,6 +1,7 @@
 """Run by `make test-slurm`, against the Slurm that it starts."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ import pytest
 def study(tmp_path):
     (tmp_path / "study.yaml").write_text(
         "datasets: [sim-hospitals]\nmethods: [stain_jitter]\nsize: 24\nsteps: 20\nseeds: 1\n"
-        "slurm: {partition: test, minutes: 15, memory_gb: 2, gpus: 0, cpus: 1}"
+        "slurm: {partition: test, minutes: 15, memory_gb: 2, gpus: 0, cpus: 1, options: {comment: a b}}"
     )
     return ["replicate", tmp_path / "study.yaml", "--executor", "slurm", "--out", tmp_path / "out"]
 
@@ -57,6 +58,14 @@ def test_a_study_is_one_array_however_often_the_command_runs(study, tdlib, tmp_p
     assert tdlib(*study, "--seeds", 2).returncode == 0
     assert len(list(tmp_path.glob("out/slurm/*/runs.txt"))) == 1 and not jobs()
     assert set(pd.read_csv(tmp_path / "out" / "results.csv").seed) == {0, 1}
+
+
+def test_a_method_of_ones_own_runs_as_a_job(study, tdlib, tmp_path):
+    shutil.copy(Path(__file__).parents[2] / "examples" / "posterise.py", tmp_path)
+    mine = "{mine: {augmentation: 'posterise.py:Posterise'}}"
+    study[1].write_text(study[1].read_text().replace("[stain_jitter]", mine))
+    assert (done := tdlib(*study)).returncode == 0, done.stderr
+    assert set(pd.read_csv(tmp_path / "out" / "results.csv").method) == {"mine"}
 
 
 def test_a_job_that_is_warned_of_its_end_requeues_and_resumes(study, tdlib, tmp_path):

@@ -69,6 +69,7 @@ class Description(_Options):
     box_order: Literal["xyxy", "yxyx"] | None = None
     sequence_frames: Literal["all", "boxed"] = "all"
     bits: int | None = Field(None, ge=8, le=16)
+    simulated: bool = False
 
     @field_validator("columns")
     @classmethod

@@ -21,6 +21,7 @@ def read_listing(path: Path, labelled: bool = True) -> Listing:
         raise MissingData(f"There is no file or folder {path}.")
     description = describe(path.absolute())
     listing = _read(description, labelled)
+    listing.simulated = description.simulated
     if not listing.entries:
         raise InputError(
             " ".join([f"There are no images in {path}.", *listing.faults[:5], *listing.warnings])

@@ -92,6 +92,7 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    simulated: bool = False
     detected: bool = False
     """Whether a detector has looked at any of the images."""
 

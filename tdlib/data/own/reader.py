@@ -50,7 +50,7 @@ def read(path: Path, name: str) -> Dataset:
     bits = {entry.path: entry.bits for entry in rows.entry if entry.bits}
     return Dataset(
         name=name,
-        evidence="real-sample",
+        evidence="simulated" if found.listing.simulated else "real-sample",
         **_TEMPLATES[name]._asdict(),
         classes=tuple(classes),
         table=table,
