@@ -38,8 +38,13 @@ def test_links_lead_somewhere(path):
 
 def test_the_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(example("docs/library.md", "python"), {})
-    assert "macro_f1" in capsys.readouterr().out
+    exec(
+        "\n".join(re.findall(r"```python\n(.*?)```", page("docs/library.md"), re.DOTALL)),
+        {"__name__": "__main__"},
+    )
+    assert example("docs/library.md", "yaml") == page("examples/posterise.yaml")
+    printed = capsys.readouterr().out
+    assert "macro_f1" in printed and "mine" in printed
     Path("mine.yaml").write_text(example("docs/studies.md", "yaml"))
     arms = read_study("mine.yaml").arms
     assert [(arm.variant, arm.seeds) for arm in arms] == [("default", 10), ("weak", 5), ("strong", 5)]

@@ -124,6 +124,8 @@ def _between_rules(scores: Scores, other: str) -> tuple[Row, Row]:
     rows = erm.by(f"val:{scores.metric}"), erm.by(other)
     if not all(len(scores.picks(row)) for row in rows):
         raise NotRun("Needs OOD validation" + (", within epochs and at their ends." if "@" in other else "."))
+    if scores.curves.step[scores.curves.run.isin(scores.picks(erm).run)].nunique() == 1:
+        raise NotRun("Needs several checkpoints to select among: raise evaluations.")
     return rows
 
 

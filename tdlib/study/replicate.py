@@ -39,6 +39,10 @@ def _copy_run(source: Run, target: Run) -> None:
             shutil.copy(source.notebook_path, partial)
 
 
+def _listed(values: dict[str, object]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in values.items())
+
+
 class Replication:
     def __init__(self, study: Study, planner: Planner, jobs: int | None, executor: str) -> None:
         if jobs is not None and jobs < 1:
@@ -103,12 +107,11 @@ class Replication:
             execute(waiting, self.planner, self.jobs, self.slurm, f"Tuning by {', '.join(sorted(criteria))}")
         if complete := [search for search in searches if not search.waiting]:
             write_table(self.folder.path / "tuning.csv", pd.concat(search.table() for search in complete))
-            winners = [(search.arm, search.winner() or {}) for search in complete]
             cells = [
-                [arm.dataset, arm.method, ", ".join(f"{key}={value}" for key, value in values.items())]
-                for arm, values in winners
+                [each.arm.dataset, each.arm.method, str(each.fold), _listed(each.winner() or {})]
+                for each in complete
             ]
-            print(Table("", "", ["Dataset", "Method", "Winner"], cells).text())
+            print(Table("", "", ["Dataset", "Method", "Fold", "Winner"], cells).text())
         return len(complete) == len(searches)
 
     def _runs_of(self, search: Search) -> Iterator[tuple[Entry, Task]]:

@@ -1,5 +1,6 @@
 """Running a model over whole splits."""
 
+import warnings
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -57,5 +58,7 @@ def domain_probe(model: Model, batches: Batches, precision: str, most: int = 400
     if len(set(domains[0::2])) < 2:
         return 1.0
     probe = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=1000))
-    right = probe.fit(features[0::2], domains[0::2]).predict(features[1::2]) == domains[1::2]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # Many cameras have few frames.
+        right = probe.fit(features[0::2], domains[0::2]).predict(features[1::2]) == domains[1::2]
     return float(pd.Series(right).groupby(domains[1::2]).mean().mean())

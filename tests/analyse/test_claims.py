@@ -75,7 +75,8 @@ def test_selection_claims_compare_rules_on_test():
     assert (
         claims.verdict["select-per-metric"] == "contradicted" and "+10.0" in claims.note["select-per-metric"]
     )
-    assert judged(records(methods, "land", metric, curves=curves[1:])).verdict["validate-often"] == "not run"
+    verdicts = judged(records(methods, "land", metric, curves=curves[1:])).verdict
+    assert set(verdicts[["validate-often", "select-per-metric"]]) == {"not run"}
 
 
 @pytest.mark.parametrize(
