@@ -123,6 +123,8 @@ def test_what_cannot_be_exported(study, tmp_path):
     folder.write([entry])
     step = run.picks[run.rule()]
     write_table(run.predictions_path(step), run.predictions(step).query("split != 'test'"))
+    refused("bytes of the")
+    write_json(run.about_path, run.about | {"files": run.sizes()})
     refused("does not give the logged test score")
     write_json(run.about_path, run.about | {"data": run.about["data"] | {"evidence": "simulated"}})
     refused("Only runs on WILDS")

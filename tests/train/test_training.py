@@ -37,9 +37,10 @@ def test_the_loss_falls_and_the_mean_since_the_last_evaluation_is_logged(tmp_pat
 @pytest.mark.parametrize(("method", "name"), EACH_ONCE)
 def test_one_seed_gives_every_method_erms_initial_weights_and_order(method, name):
     ours, erms = trainer_for(method, name, seed=3), trainer_for("erm", name, seed=3)
-    torch.testing.assert_close(
-        ours.objective.model.state_dict(), erms.objective.model.state_dict(), rtol=0, atol=0
-    )
+    models = [each.objective.model for each in (ours, erms)]
+    if METHODS[method].looks > 1:  # Its head is wider.
+        models = [each.featurizer for each in models]
+    torch.testing.assert_close(*(each.state_dict() for each in models), rtol=0, atol=0)
     if METHODS[method].sampler == "shuffled":
         assert all(np.array_equal(ours.sample(step), erms.sample(step)) for step in range(1, 12))
 
