@@ -157,7 +157,7 @@ def test_a_description_that_only_names_its_source(tmp_path, described, form):
         ("source: gone.csv", r"no file or folder .*gone\.csv"),
         ("source: survey.yaml", "is YAML"),
         ("source: [", "as YAML"),
-        ("source: a.csv\nsource: a.csv", "given twice"),
+        ("source: a.csv\nsource: a.csv", "given again on line 2"),
         ("source: a.csv\ntreshold: 0.2", "Did you mean 'threshold'"),
         ("source: a.csv\nthreshold: 20", "threshold: .*less than or equal to 1"),
         ("source: a.csv\ncolumns: {lable: x}", "Did you mean 'label'"),
