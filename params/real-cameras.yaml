@@ -19,4 +19,4 @@ schedule: one_cycle
 evaluations: 3
 datasets: [cct-night]
 methods: [erm, flip, copy_paste_same_y, copy_paste_all, foreground_only, randaugment, cutout, mixup, cutmix, lisa, cdan,
-  erm_by_domain, crop]
+  erm_by_domain, noisy_student, swav, crop]

@@ -31,3 +31,5 @@ methods:
   erm_balanced: {search: {lr: [1e-3, 3e-3]}}
   fish: {search: {meta_lr: [0.1, 0.5]}}  # The published 0.01 is for runs a hundred times as long.
   erm_domain_by_domain: {search: {lr: [1e-3, 3e-3]}}
+  noisy_student: {search: {teacher: [erm, randaugment]}}
+  swav: {search: {lr: [1e-3, 3e-3]}, pretrain_lr: 3e-3}

@@ -55,3 +55,5 @@ methods:
   erm_balanced:
   fish: {meta_lr: 0.5}  # The published 0.01 is for runs a hundred times as long.
   erm_domain_by_domain:
+  noisy_student:
+  swav:

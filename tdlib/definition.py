@@ -63,11 +63,13 @@ class Definition(BaseModel, frozen=True):
             looks=max(part.looks for part in parts),
             objective=trained.objective,
             sampler=sampled.sampler,
+            feed=trained.feed,
+            after=next((part.after for part in parts if part.after), None),
             parameters={key: value for part in [sampled, *parts] for key, value in part.parameters.items()},
             needs=needs,
             layers=tuple(dict.fromkeys(layers)),
             control=self.control or self.sampler,
-            adapts=trained.adapts or sampled.adapts,
+            adapts=any(part.adapts for part in [*parts, sampled]),
             revision=sum(part.revision for part in parts),
         )
 

@@ -3,8 +3,9 @@
 from typing import Literal, NamedTuple
 
 Kind = Literal["cameras", "pathology", "land"]
-Need = Literal["domains", "boxes", "foregrounds", "backgrounds", "stain"]
-"""Two training domains or more; the animals' boxes; their boxes or masks; empty frames; stained tissue."""
+Need = Literal["domains", "boxes", "foregrounds", "backgrounds", "stain", "unlabelled"]
+"""Two training domains or more; the animals' boxes; their boxes or masks; empty frames; stained tissue;
+images without labels."""
 
 
 class Traits(NamedTuple):
@@ -22,13 +23,16 @@ class Traits(NamedTuple):
 KINDS: dict[str, Traits] = {
     "cameras": Traits(
         "cameras",
-        frozenset({"domains", "boxes", "foregrounds", "backgrounds"}),
+        frozenset({"domains", "boxes", "foregrounds", "backgrounds", "unlabelled"}),
         ("above-the-line", "irie-figure-1", "irie-table-1"),
         targeted="copy_paste_same_y",
         adversary="cdan",
     ),
     "pathology": Traits(
-        "hospitals", frozenset({"domains", "boxes", "stain"}), targeted="stain_jitter", adversary="dann"
+        "hospitals",
+        frozenset({"domains", "boxes", "stain", "unlabelled"}),
+        targeted="stain_jitter",
+        adversary="dann",
     ),
     "land": Traits("years", frozenset({"domains", "boxes"}), ("irie-table-2",)),
 }

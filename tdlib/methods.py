@@ -25,7 +25,16 @@ class Method:
     title: str
     notebook: str
     family: Literal[
-        "baseline", "standard", "targeted", "ablation", "invariance", "domain", "control", "beyond", "own"
+        "baseline",
+        "standard",
+        "targeted",
+        "ablation",
+        "invariance",
+        "domain",
+        "unlabelled",
+        "control",
+        "beyond",
+        "own",
     ]
     augmentation: str | None = None
     """A class in `tdlib.augment`, as `module:Class`. It is given the settings that it names."""
@@ -39,6 +48,10 @@ class Method:
     """A class in `tdlib.train.objectives`."""
     sampler: str = "shuffled"
     """A function in `tdlib.train.samplers`."""
+    feed: str = "labelled"
+    """A function in `tdlib.train.feeds`, which turns the sampler's rows into a batch."""
+    after: Literal["teacher", "pretraining"] | None = None
+    """The stage that is trained first, as a run of its own."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """Its own settings, with their defaults. A default may be a mapping from the kind of dataset."""
     search: Mapping[str, Space] = field(default_factory=dict)
@@ -92,6 +105,7 @@ def _by_kind(cameras: Any, pathology: Any, land: Any) -> dict[str, Any]:
 _P = {"p": _by_kind(0.5682688, 1.0, 1.0)}
 _DOMAINS = {"domains_per_batch": _by_kind(2, 2, 8)}
 _INNER_LOOP = {"inner_steps": _by_kind(10, 3, 5), "warmup_steps": _by_kind(24000, 10000, 24000)}
+_CROPS = {"crops": _by_kind(2, 6, 2), "small_crops": _by_kind(2, 0, 2), "prototypes": None}
 _RATE: Space = {"lr": PowerOfTen(-5, -2)}
 _RATE_AND_P: Space = {**_RATE, "p": Uniform(0.5, 0.9)}
 _ADVERSARY = {
@@ -284,6 +298,29 @@ METHODS = {
         needs=("domains",),
         control="erm_domain_by_domain",
     ),
+    "noisy_student": Method(
+        "Noisy Student",
+        "58_noisy_student",
+        "unlabelled",
+        augmentation="randaugment:RandAugment",
+        objective="noisy_student:NoisyStudent",
+        feed="pseudo_labelled",
+        after="teacher",
+        parameters={"p": 1.0, "k": 2, "teacher": "erm", "rounds": 1},
+        search={"cameras": _RATE},
+        needs=("unlabelled",),
+        control="randaugment",
+    ),
+    "swav": Method(
+        "SwAV",
+        "59_swav",
+        "unlabelled",
+        after="pretraining",
+        parameters={**_CROPS, "pretrain_epochs": None, "pretrain_lr": None},
+        search={"cameras": _RATE},
+        needs=("unlabelled",),
+        adapts=True,
+    ),
     "erm_by_domain": Method(
         "ERM, few domains a batch",
         "57_sampler_controls",
@@ -327,6 +364,18 @@ METHODS = {
         control="crop",
     ),
 }
+
+PRETRAINING = Method(
+    "SwAV's pretraining",
+    "59_swav",
+    "unlabelled",
+    augmentation="random_view:RandomView",
+    objective="swav:Swav",
+    feed="crops",
+    parameters=_CROPS,
+    adapts=True,
+)
+"""The first stage of `swav`. Its dataset is the unlabelled images."""
 
 ANY_METHOD = "85_your_own_method"
 """The notebook that runs whichever method it is given."""

@@ -21,7 +21,7 @@ from tdlib.data.sources import load_dataset
 from tdlib.data.splits import all_for_training, resplit
 from tdlib.errors import InputError, known
 from tdlib.metrics import TITLES
-from tdlib.needs import check_needs
+from tdlib.needs import check_needs, own_fold, seen_by
 from tdlib.record import Run
 from tdlib.report.style import BLUE, GREY, ORANGE, figure, sheet
 from tdlib.settings import Settings, make_settings
@@ -74,9 +74,9 @@ class Experiment:
         data, out, stored, planned = (values.pop(name, None) for name in _PLACES)
         self.settings = settings = make_settings(values | {"method": method})
         whole = load_dataset(settings.dataset, data, settings.width_and_height)
-        dataset = resplit(whole, settings.folds, settings.fold, settings.split_seed)
+        dataset = resplit(whole, settings.folds, own_fold(settings, whole), settings.split_seed)
         dataset = all_for_training(dataset) if settings.all_images else dataset
-        if planned and settings.run_name(dataset.fingerprint) != planned:
+        if planned and settings.run_name(seen_by(settings, dataset).fingerprint) != planned:
             raise InputError(f"The data or the settings changed since the run {planned} was planned.")
         self.dataset = (
             store.attach(dataset, Path(stored)) if stored and settings.store != "never" else dataset

@@ -149,6 +149,19 @@ class Run:
             )
         return rule
 
+    @property
+    def handed_on(self) -> Path:
+        """The weights that a later stage gets. `select` is not in a run's name, so it has no say here."""
+        data = self.about["data"]
+        return self.weights_path(self.picks[usual_rule(data["metric"], data["splits"])])
+
+    @property
+    def work(self) -> list[dict[str, Any]]:
+        """`run, steps, images`: for each earlier stage, and last for this run, what it trained on."""
+        about = self.about
+        images = about.get("images", about["steps"] * about["settings"]["batch_size"])
+        return [*about.get("stages", []), {"run": about["name"], "steps": about["steps"], "images": images}]
+
     def scores(self, rule: str | None = None) -> pd.DataFrame:
         """`split, metric, value` at the checkpoint that the rule picks."""
         at_step = self.log[(self.log.step == self.picks[self.rule(rule)]) & (self.log.split != "train")]

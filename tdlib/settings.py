@@ -13,7 +13,7 @@ from tdlib.backbones import IMAGENET, identity, input_scale, located
 from tdlib.data.sources import SOURCES
 from tdlib.definition import Definition
 from tdlib.errors import InputError, bad_value, known
-from tdlib.methods import METHODS, OWN_SETTINGS, Method
+from tdlib.methods import METHODS, OWN_SETTINGS, PRETRAINING, Method
 from tdlib.selection import RULES
 
 
@@ -50,6 +50,8 @@ class Settings(BaseModel):
     """Hold out other domains and groups, in place of the dataset's own splits."""
     all_images: bool = False
     """Train on every labelled image, and score none. A study sets it for its final model."""
+    pretraining: bool = False
+    """Whether this run is the first stage of SwAV. Training sets it."""
 
     model: str = "small_cnn"
     """`small_cnn`, which is four stride-2 convolutions, or any name that timm takes."""
@@ -121,6 +123,20 @@ class Settings(BaseModel):
     """Fish's steps, each on one domain, for each meta step."""
     meta_lr: Number | None = Field(None, gt=0, le=1)
     """How far Fish's meta step goes."""
+    teacher: Literal["erm", "randaugment"] | None = None
+    """The method that trains Noisy Student's first teacher."""
+    rounds: Count | None = Field(None, ge=1, le=20)
+    """How many students Noisy Student trains. Each is the next one's teacher."""
+    crops: Count | None = Field(None, ge=2)
+    """How many crops SwAV takes of each image, at the image's own size."""
+    small_crops: Count | None = Field(None, ge=0)
+    """How many small crops SwAV takes besides. Under `probe` it takes none."""
+    prototypes: Count | None = Field(None, ge=2)
+    """How many clusters SwAV sorts images into. Unset, ten for each class."""
+    pretrain_epochs: Count | None = Field(None, ge=1)
+    """SwAV's passes over the unlabelled images. Unset, it takes as many steps as it then fine-tunes."""
+    pretrain_lr: Number | None = Field(None, gt=0)
+    """The learning rate of SwAV's pretraining. Unset, `lr`."""
 
     select: str | None = None
     """The selection rule that the study reports. Unset, the main metric on `val`, or without one `last`."""
@@ -153,6 +169,8 @@ class Settings(BaseModel):
     @property
     def spec(self) -> Method:
         """The method's entry in the table of methods."""
+        if self.pretraining:
+            return PRETRAINING
         return self.definition.method(self.method) if self.definition else METHODS[self.method]
 
     @property
@@ -187,6 +205,7 @@ class Settings(BaseModel):
         return f"{self.dataset}-{self.method}-seed{self.seed}{fold}-{digest[:10]}"
 
 
+_NAMING = ("dataset", "method", "definition", "pretraining")
 NOT_IDENTITY = {"select", "device", "workers", "store", "compile"}
 _CHOICES: dict[str, Any] = {"dataset": SOURCES, "method": METHODS, "select": RULES} | {
     name: get_args(option)
@@ -217,7 +236,7 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
         values.pop("steps", None)
     if "model" in values:
         values["model"] = located(values["model"], Path())
-    named = _validated({key: values[key] for key in ("dataset", "method", "definition") if key in values})
+    named = _validated({key: values[key] for key in _NAMING if key in values})
     method, kind = named.spec, SOURCES[named.dataset].kind
     if not method.suits(kind):
         suited = [name for name, source in SOURCES.items() if method.suits(source.kind)]
@@ -227,7 +246,7 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
     if foreign := sorted(OWN_SETTINGS.intersection(values).difference(method.parameters)):
         raise InputError(f"{values['method']} has no setting '{foreign[0]}'.")
     settings = _validated(method.defaults(kind) | values)
-    if not (settings.probe and method.draws):  # Runs that cannot differ have one name.
+    if not (settings.probe and (method.draws or method.after)):  # Runs that cannot differ have one name.
         settings = settings.model_copy(update={"views": Settings.model_fields["views"].default})
     if settings.domains_per_batch and settings.batch_size < 2 * settings.domains_per_batch:
         raise InputError(

@@ -1,4 +1,4 @@
-"""The papers' thirteen claims, each with the rule that judges it."""
+"""The papers' fourteen claims, each with the rule that judges it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -29,7 +29,8 @@ class Claim(NamedTuple):
     kinds: tuple[str, ...]
     estimate: Callable[[Scores], Finding]
     below: float | None = None
-    """The claim is that the estimate is below this. Without it, that the estimate is above 0."""
+    """The claim is that the estimate is below this. Without it, that it is above `above`."""
+    above: float = 0
     shown: tuple[str, float] = ("+.1f", 100)
     """A format and a factor. Scores are shown in points."""
     built_into_simulator: bool = False
@@ -106,6 +107,17 @@ def _invariance(scores: Scores) -> Finding:
             *(scores.difference(ours, erm, s).text() for s in splits)
         )
     return min(both, key=lambda each: (not each.high < 0, np.nan_to_num(each.low, nan=-np.inf))), note
+
+
+def _beats_unlabelled(scores: Scores) -> Finding:
+    ours, *rivals = _need(scores, scores.traits.targeted, "noisy_student", "swav")
+    rival = _best(scores, rivals)
+    note = f"The margin of 1 point is ours. The better on validation is {rival.title}."
+    for row in rivals:
+        cost = scores.images_trained_on(row) / scores.images_trained_on(ours)
+        gap = scores.difference(ours, row).text()
+        note += f" Against {row.title}, which trains on {cost:.1f} times as many images: {gap}."
+    return scores.difference(ours, rival), note
 
 
 def _colour_flips(scores: Scores) -> Finding:
@@ -246,6 +258,13 @@ CLAIMS = {
         _CAMERAS + _PATHOLOGY,
         _invariance,
     ),
+    "beats-unlabelled": Claim(
+        "The targeted augmentation matches (to 1 point) or beats methods that also see unlabelled images.",
+        "36.5 against Noisy Student's 32.1 macro-F1; 92.1 against SwAV's 91.4 accuracy",
+        _CAMERAS + _PATHOLOGY,
+        _beats_unlabelled,
+        above=-0.01,
+    ),
     "colour-flips": Claim(
         "The class that is darker in training is paler in the test hospital.",
         "Reversed in Figure 4",
@@ -319,7 +338,7 @@ def judge(scores: Scores) -> pd.DataFrame:
         try:
             interval, note = claim.estimate(scores)
             built_in = claim.built_into_simulator and scores.evidence == "simulated"
-            verdict = "by construction" if built_in else interval.verdict(claim.below)
+            verdict = "by construction" if built_in else interval.verdict(claim.below, claim.above)
             if np.isnan(interval.low):
                 note += " No interval: that takes three seeds or slides, and some variance."
             elif verdict == "inconclusive":

@@ -32,7 +32,7 @@ def collect(folder: StudyFolder) -> None:
         versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
         described[entry.run] = {name: about[name] for name in ("steps", "device", "precision")} | {
             "versions": versions,
-            "images": about["steps"] * about["settings"]["batch_size"],
+            "images": sum(stage["images"] for stage in run.work),
         }
         for rule, step in run.picks.items():
             facts = {"selected_by": rule, "primary": rule == primary, "evidence": about["data"]["evidence"]}

@@ -10,6 +10,7 @@ from tdlib.definition import Definition
 from tdlib.errors import Damaged, InputError
 from tdlib.folder import DEFAULT_VARIANT, FACTS, Entry, StudyFolder, method_facts
 from tdlib.record import Run
+from tdlib.settings import Settings
 
 _NO_VARIANT = {"dataset", "method", "seed", "fold", "select", "device", "workers", "store", "compile"}
 _TABLES = ("runs", "results", "curves", "confusion")
@@ -22,7 +23,7 @@ def adopt(folder: StudyFolder) -> None:
     runs = [Run(path.parent) for path in sorted(folder.runs_path.glob("*/run.json"))]
     if damage := [each for run in runs if (each := run.damage)]:
         raise Damaged(" ".join(damage[:5]))
-    if not (runs := [run for run in runs if run.finished]):
+    if not (runs := [run for run in runs if run.finished and run.about["data"]["splits"]]):
         raise InputError(f"{folder.path} is not a study's folder: it has no study.json, and no finished run.")
     abouts = {run: run.about for run in runs}
     settings = pd.DataFrame([_described(about["settings"]) for about in abouts.values()], dtype=object)
@@ -38,10 +39,11 @@ def adopt(folder: StudyFolder) -> None:
                 f"{run.folder.name} and {entries[key].run} have the same settings, but other data or "
                 "another release of the method. Move one of them away."
             )
-        folds = settings.fold[settings.dataset == own.dataset].nunique()
+        folds = settings.fold[(settings.dataset == own.dataset) & (settings.staged == own.staged)].nunique()
         entries[key] = Entry(run.folder.name, *key, folds, run.rule())
         counts = run.predictions(run.picks["last"]).groupby(["split", "domain", "label"]).size()
-        census[own.dataset, own.fold] = counts.rename("n")
+        if not own.staged or (own.dataset, own.fold) not in census:
+            census[own.dataset, own.fold] = counts.rename("n")
         facts = {fact: about["data"][fact] for fact in FACTS if fact in about["data"]}
         datasets[own.dataset] = facts | {"own_images": False}
         if definition := about["settings"].get("definition"):
@@ -53,12 +55,13 @@ def adopt(folder: StudyFolder) -> None:
 
 def _described(settings: dict) -> dict:
     """With a user's own parameters, and the version of their code, as settings."""
-    flat: dict = {
-        "probe": False,
-        "views": 2,
-        "strength": None,
-        "all_images": False,
-    } | settings  # Format 1 lacks these.
+    later = {
+        name: field.default for name, field in Settings.model_fields.items()
+    }  # Earlier releases lack some.
+    flat = later | settings
+    flat["staged"] = bool(
+        Settings.model_validate(settings).spec.after
+    )  # Such a method may run each fold twice.
     for number, part in enumerate((flat.pop("definition", None) or {"parts": []})["parts"]):
         flat |= part["parameters"] | {"code" + "'" * number: part["source"][:6] or part["target"]}
     return flat

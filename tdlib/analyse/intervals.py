@@ -24,10 +24,10 @@ class Interval(NamedTuple):
     def bounds(self) -> tuple[float, float, float]:
         return self.estimate, self.low, self.high
 
-    def verdict(self, below: float | None = None) -> str:
-        """On the claim that the true value is above 0, or with `below`, that it is below that."""
+    def verdict(self, below: float | None = None, above: float = 0) -> str:
+        """On the claim that the true value is above `above`, or with `below`, that it is below that."""
         holds, fails = (
-            (self.low > 0, self.high < 0) if below is None else (self.high < below, self.low > below)
+            (self.low > above, self.high < above) if below is None else (self.high < below, self.low > below)
         )
         exact = self.low == self.high
         return "supported" if holds else "contradicted" if fails or exact else "inconclusive"

@@ -103,6 +103,11 @@ class Scores:
         return [split for split in ("id_val", "id_test", "val", "test") if sizes.get(split) == sizes.max()]
 
     @property
+    def folds(self) -> int:
+        """The dataset's own. A method that hides half of the test labels has two runs in each."""
+        return int(self.runs.folds.min())
+
+    @property
     def units(self) -> str:
         """What an interval resamples."""
         return self.traits.places if self.resampled_by == "domain" else "patients"
@@ -114,16 +119,21 @@ class Scores:
     def picks(self, row: Row) -> pd.DataFrame:
         """`run, seed, step, selected_by`, for the seeds whose folds have all finished."""
         if row.by_fold:
-            picks = pd.concat(self.picks(each).query(f"fold == {fold}") for fold, each in row.by_fold)
-        else:
-            picks = self._picks[(self._picks.method == row.method) & (self._picks.variant == row.variant)]
-            picks = picks[picks.selected_by == row.rule] if row.rule else picks[picks.primary]
+            parts = [self.picks(each).query(f"fold % {self.folds} == {fold}") for fold, each in row.by_fold]
+            picks = pd.concat(parts)
+            return picks[picks.seed.isin(set.intersection(*(set(part.seed) for part in parts)))]
+        picks = self._picks[(self._picks.method == row.method) & (self._picks.variant == row.variant)]
+        picks = picks[picks.selected_by == row.rule] if row.rule else picks[picks.primary]
         return picks[picks.groupby("seed").run.transform("size") == picks.folds]
 
     def logged(self, row: Row, split: str, metric: str) -> pd.DataFrame:
         """`run, seed, fold, value`: each run's own score, at the checkpoint that the row picks."""
         scores = self.results[(self.results.split == split) & (self.results.metric == metric)]
         return scores.merge(self.picks(row)[["run", "variant", "selected_by"]])
+
+    def images_trained_on(self, row: Row) -> float:
+        """By one run and its earlier stages, counting an image each time that a step trains on it."""
+        return self.runs.reindex(columns=["images"]).images[self.runs.run.isin(self.picks(row).run)].mean()
 
     def counts(self, row: Row, split: str) -> dict[int, pd.DataFrame]:
         """Each seed's counts of (domain, region, label, prediction), with its folds pooled."""
@@ -155,9 +165,8 @@ class Scores:
         split = next((split for split in ("val", "id_val") if split in self.splits), None)
         if not split or not rows:
             return None
-        means = pd.DataFrame(
-            [self.logged(row, split, self.metric).groupby("fold").value.mean() for row in rows]
-        )
+        logs = [self.logged(row, split, self.metric) for row in rows]
+        means = pd.DataFrame([log.groupby(log.fold % self.folds).value.mean() for log in logs])
         winners = {int(fold): rows[means[fold].argmax()] for fold in means}
         if len(set(winners.values())) == 1:
             return next(iter(winners.values()))

@@ -10,7 +10,7 @@ from tdlib.data.dataset import Rows
 from tdlib.tensors import each_piece, send, to_bytes
 
 
-def _grey(pixels: Tensor) -> Tensor:
+def grey(pixels: Tensor) -> Tensor:
     red, green, blue = pixels.split(1, dim=1)
     return 0.299 * red + 0.587 * green + 0.114 * blue
 
@@ -31,8 +31,8 @@ def jitter_colours(images: Tensor, amounts: NDArray) -> Tensor:
     """`amounts`, of shape (4, N), holds factors on brightness, contrast and saturation, and turns of hue."""
     brightness, contrast, saturation, turns = send(amounts, images.device)[:, :, None, None, None]
     pixels = (images * brightness).clamp_(0, 255)
-    pixels = _grey(pixels).mean((2, 3), keepdim=True).lerp(pixels, contrast).clamp_(0, 255)
-    pixels = _grey(pixels).lerp(pixels, saturation).clamp_(0, 255)
+    pixels = grey(pixels).mean((2, 3), keepdim=True).lerp(pixels, contrast).clamp_(0, 255)
+    pixels = grey(pixels).lerp(pixels, saturation).clamp_(0, 255)
     return to_bytes(turn_hue(pixels, turns))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,14 @@ Rows = NDArray[np.intp]
 SCORED_SPLITS = ("id_val", "id_test", "val", "test")
 EMPTY = "empty"
 MIN_CONFIDENCE = 0.5
+
+
+class Unlabelled(NamedTuple):
+    """Images without labels. The table has `image` and `domain`, and the rest is as in `Dataset`."""
+
+    table: pd.DataFrame
+    read_image: Callable[[str], Image.Image]
+    content: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +71,12 @@ class Dataset:
     """Each fold's `split` column, if the source fixes them."""
     resampled_by: Literal["domain", "group"] = "domain"
     """What an interval resamples: groups, where a few domains hold most of the rows."""
+    read_unlabelled: Callable[[], Unlabelled] | None = field(default=None, repr=False)
+    """Opens its images without labels, for the few methods that ask."""
+    hides_labels: bool = False
+    """Whether, having no such images, it lends those methods half of its test images without their labels."""
+    unlabelled: "Dataset | None" = field(default=None, repr=False)
+    """Those images, once `tdlib.data.unlabelled` has opened them. Every label in it is -1."""
     holds_out: bool = True
     """False if its images are all for training, or all to be labelled."""
     store: Path | None = field(default=None, repr=False)
@@ -83,6 +97,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the table and the pixels, which does not depend on where the files lie."""
         described = [self.fingerprint_without_splits, *self.table.split]
+        described += [self.unlabelled.fingerprint] if self.unlabelled else []
         return hashlib.sha256("\n".join(described).encode()).hexdigest()
 
     @cached_property
@@ -101,6 +116,11 @@ class Dataset:
         return ["accuracy", "macro_f1", *regions, "auroc"]
 
     @property
+    def groups(self) -> pd.Series:
+        """Each row's group. An image that has none is a group by itself."""
+        return self.table.group.fillna(self.table.image) if "group" in self.table else self.table.image
+
+    @property
     def empty_label(self) -> int:
         """The label of frames with no animal; -1, that of backgrounds, if no class is called `empty`."""
         return self.classes.index(EMPTY) if EMPTY in self.classes else -1
@@ -115,6 +135,8 @@ class Dataset:
             "boxes": not boxed,
             "foregrounds": not boxed and not self.read_mask,
             "backgrounds": not known.isin([self.empty_label, -1]).any(),
+            "unlabelled": not (self.unlabelled or self.read_unlabelled)
+            and not (self.hides_labels and self.groups[self.rows("test")].nunique() > 1),
         }
         return frozenset(need for need in KINDS[self.kind].offers if not lacks.get(need))
 

@@ -22,6 +22,8 @@ class Source(NamedTuple):
     arguments: tuple[str, ...] = ()
     boxes_from: str = "Give a `boxes` or `mask` column, or MegaDetector's JSON beside the images' listing"
     """What to do if a method needs the animals' boxes, and there are none."""
+    unlabelled_from: str = "List some in the manifest with the split `unlabelled`"
+    """Likewise, if it needs images without labels."""
 
 
 SOURCES = {
@@ -30,7 +32,11 @@ SOURCES = {
     "sim-land": Source("land", "sim.land:read"),
     "cct-night": Source("cameras", "samples.cct_night:read", "cct-night"),
     "radboud-to-utrecht": Source(
-        "pathology", "samples.camelyon16:read", "camelyon16-tiles", ("radboud", "utrecht")
+        "pathology",
+        "samples.camelyon16:read",
+        "camelyon16-tiles",
+        ("radboud", "utrecht"),
+        unlabelled_from="Its one test slide cannot be both hidden and scored, so use utrecht-to-radboud",
     ),
     "utrecht-to-radboud": Source(
         "pathology", "samples.camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")
@@ -42,8 +48,14 @@ SOURCES = {
         "data",
         boxes_from="Unpack the authors' archive, CodaLab bundle 0x9c36b6027a32425b89d6dbfe2dc7999d, so that "
         "instance_masks/ or megadetector_results.json lies beside iwildcam_v2.0/",
+        unlabelled_from="Unpack WILDS's iwildcam_unlabeled_v1.0/ beside iwildcam_v2.0/",
     ),
-    "camelyon17": Source("pathology", "wilds.camelyon17:read", "data"),
+    "camelyon17": Source(
+        "pathology",
+        "wilds.camelyon17:read",
+        "data",
+        unlabelled_from="Unpack WILDS's camelyon17_unlabeled_v1.0/ beside camelyon17_v1.0/",
+    ),
     "fmow": Source("land", "wilds.fmow:read", "data"),
     "camera-traps": Source("cameras", "own.reader:read", "own", ("camera-traps",)),
     "histology": Source("pathology", "own.reader:read", "own", ("histology",)),

@@ -31,6 +31,7 @@ FAMILIES = {
     "ablation": (ORANGE, "D"),
     "invariance": (GREEN, "^"),
     "domain": (BLUE, "v"),
+    "unlabelled": (PINK, "<"),
     "control": (GREY, "X"),
     "own": ("#000000", "h"),
     "beyond": (PINK, "P"),

@@ -57,7 +57,7 @@ def score_table(scores: Scores) -> Table:
         for row, line in zip(scores.rows, cells, strict=True):
             line.append("" if row == reference else scores.difference(row, reference).text())
     rules = ", ".join(scores.results.selected_by[scores.results.primary].unique())
-    pooled = f" Each seed's {folds} folds are pooled." if (folds := scores.runs.folds.max()) > 1 else ""
+    pooled = f" Each seed's {folds} folds are pooled." if (folds := scores.folds) > 1 else ""
     ranking = " AUROC is how well a model ranks images, whatever its threshold: 50 is chance."
     caption = (
         f"{scores.name} ({scores.evidence}): {TITLES[scores.metric]} in percent, as the mean over "
@@ -79,6 +79,14 @@ def check_tables(scores: Scores) -> Iterator[Table]:
     if cells:
         caption = f"Each method minus its control, on {about}. {_intervals(scores)}"
         yield Table("controls", caption, ["Method", "Its control", *map(_SPLITS.__getitem__, splits)], cells)
+    if any(scores.method(row).after for row in scores.rows):
+        work = {row.title: scores.images_trained_on(row) for row in scores.rows}
+        cells = [[title, f"{n:,.0f}", f"{n / min(work.values()):.1f}"] for title, n in work.items() if n > 0]
+        caption = (
+            f"Total compute on {scores.name}: how many images pass through training to make one model. "
+            "A teacher and pretraining count, and a small crop by its area. Scoring and tuning do not."
+        )
+        yield Table("compute", caption, ["Method", "Images trained on", "Times the least"], cells)
     if "above-the-line" in scores.traits.figures and (fit := robustness.fit_line(scores)):
         cells = [[row.title, robustness.height(scores, fit, row).text()] for row in scores.rows]
         caption = (

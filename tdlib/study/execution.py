@@ -11,6 +11,7 @@ from tqdm import tqdm
 from tdlib.data import store
 from tdlib.data.dataset import Dataset
 from tdlib.errors import WriteError
+from tdlib.needs import seen_by
 from tdlib.settings import Settings
 from tdlib.study.kernels import Outcomes, run_here, share
 from tdlib.study.params import Slurm
@@ -56,14 +57,20 @@ def build_stores(tasks: Sequence[Task], planner: Planner) -> None:
     for task in tasks:
         for layer in task.settings.spec.layers if task.settings.store != "never" else ():
             if not task.done or store.is_damaged(planner.dataset(task.settings), task.store, layer):
-                wanted[task.settings.dataset, task.settings.size, layer] = task
-    for (_, _, layer), task in wanted.items():
+                for dataset in _decoded_for(task.settings, planner.dataset(task.settings), layer):
+                    wanted[dataset.fingerprint_without_splits, dataset.size, layer] = task, dataset
+    for (_, _, layer), (task, dataset) in wanted.items():
         try:
-            store.build(planner.dataset(task.settings), task.store, layer, joblib.cpu_count())
+            store.build(dataset, task.store, layer, joblib.cpu_count())
         except (store.NoRoom, WriteError) as error:
             if task.settings.store == "always":
                 raise
             say(f"{error} Reading from the files instead, which is slower.")
+
+
+def _decoded_for(settings: Settings, dataset: Dataset, layer: str) -> list[Dataset]:
+    unlabelled = seen_by(settings, dataset).unlabelled
+    return [dataset, unlabelled] if unlabelled and layer == "images" else [dataset]
 
 
 def execute(

@@ -114,9 +114,15 @@ def _check_composition(name: str, parts: list[Method]) -> None:
     for what in ("objective", "sampler"):
         if sum(getattr(part, what) != getattr(Method, what) for part in parts) > 1:
             raise InputError(f"Two parts of {name} each have their own {what}, and a method has one.")
+    if len(staged := [part.title for part in parts if part.after]) > 1:
+        raise InputError(
+            f"{' and '.join(staged)} each have a stage that comes first, and {name} can have one."
+        )
     augmenting = [part for part in parts if part.augmentation]
     if augmenting[1:] and (both := [part.title for part in parts if part.looks > 1]):
         raise InputError(f"{both[0]} makes two images of one, so {name} cannot augment them further.")
+    if staged and (boxed := [part.title for part in augmenting if part.layers != Method.layers]):
+        raise InputError(f"{boxed[0]} needs boxes, which {staged[0]}'s unlabelled images do not have.")
     if late := [part.title for part in augmenting[1:] if part.layers != Method.layers]:
         raise InputError(f"{late[0]} needs the frame as it was taken, so it must come first in {name}.")
 

@@ -11,7 +11,7 @@ from tdlib.data.sources import load_dataset
 from tdlib.data.splits import all_for_training, resplit
 from tdlib.errors import InputError
 from tdlib.folder import Entry
-from tdlib.needs import check_needs, lacks
+from tdlib.needs import count_folds, lacks, own_fold, seen_by
 from tdlib.record import Run
 from tdlib.selection import usual_rule
 from tdlib.settings import Settings
@@ -53,7 +53,9 @@ class Planner:
         self._fold = cache(lambda name, size, *how: resplit(self._whole(name, size), *how))
 
     def dataset(self, settings: Settings) -> Dataset:
-        how = settings.folds, settings.fold, settings.split_seed
+        """The run's fold, before any label in it is hidden."""
+        fold = own_fold(settings, self._whole(settings.dataset, settings.width_and_height))
+        how = settings.folds, fold, settings.split_seed
         dataset = self._fold(settings.dataset, settings.width_and_height, *how)
         return all_for_training(dataset) if settings.all_images else dataset
 
@@ -78,7 +80,7 @@ class Planner:
 
     def folds(self, arm: Arm) -> range:
         """The folds to run: none, if the method needs several training domains and a fold has one."""
-        folds = range(self.dataset(arm.settings()).folds)
+        folds = range(count_folds(arm.settings(), self.dataset(arm.settings())))
         suits = "domains" not in arm.spec.needs or all(
             "domains" in self.dataset(arm.settings(fold=fold)).has for fold in folds
         )
@@ -90,7 +92,7 @@ class Planner:
         return next(filter(None, (lacks(settings, self.dataset(settings)) for settings in every)), "")
 
     def task(self, settings: Settings, within: str = "runs") -> Task:
-        check_needs(settings, dataset := self.dataset(settings))
+        dataset = seen_by(settings, self.dataset(settings))
         run = Run(self.folder / within / settings.run_name(dataset.fingerprint))
         return Task(settings, run, self.data, self.folder / "store", self.notebooks)
 
@@ -98,5 +100,12 @@ class Planner:
         settings, dataset = task.settings, self.dataset(task.settings)
         rule = settings.select or usual_rule(dataset.metric, dataset.scored_splits)
         return Entry(
-            task.name, arm.dataset, arm.method, arm.variant, settings.seed, settings.fold, dataset.folds, rule
+            task.name,
+            arm.dataset,
+            arm.method,
+            arm.variant,
+            settings.seed,
+            settings.fold,
+            count_folds(settings, dataset),
+            rule,
         )

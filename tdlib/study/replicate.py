@@ -127,7 +127,10 @@ class Replication:
         for seed in range(arm.seeds):
             task = self.planner.task(arm.settings(seed=seed, fold=search.fold, **winner or {}))
             if not task.done and (trial := self.planner.task(task.settings, "tuning")).done:
-                _copy_run(trial.run, task.run)  # The winning trial is the first seed's run.
+                for stage in trial.run.work:  # The winning trial is the first seed's run.
+                    source, target = (Run(each.run.folder.with_name(stage["run"])) for each in (trial, task))
+                    if source.finished and (target == task.run or not target.finished):
+                        _copy_run(source, target)
             yield self.planner.entry(arm, task), task
 
     def _with_earlier_runs(self, planned: dict[Entry, Task]) -> dict[Entry, Task]:
@@ -158,10 +161,9 @@ class Replication:
     def _describe(self, runs: dict[Entry, Task]) -> None:
         folds = {}
         for entry, task in runs.items():
-            if (entry.dataset, entry.fold) not in folds:
-                folds[entry.dataset, entry.fold] = store.attach(
-                    self.planner.dataset(task.settings), task.store
-                )
+            dataset = self.planner.dataset(task.settings)
+            if (key := (entry.dataset, entry.fold % dataset.folds)) not in folds:
+                folds[key] = store.attach(dataset, task.store)
         if not folds:
             raise InputError("The study has no runs left.")
         survey.record_datasets(self.folder, [(fold, dataset) for (_, fold), dataset in folds.items()])

@@ -16,7 +16,7 @@ _PER_RUN = {
     "fold": "folds",
     "all_images": "refit",
 }
-SETTINGS = [name for name in Settings.model_fields if name not in [*_PER_RUN, "definition"]]
+SETTINGS = [name for name in Settings.model_fields if name not in [*_PER_RUN, "definition", "pretraining"]]
 _RANGES = {"uniform": Uniform, "power_of_ten": PowerOfTen}
 _Model = TypeVar("_Model", bound=BaseModel)
 

@@ -28,6 +28,8 @@ class Batch(NamedTuple):
     domains: Tensor
     parts: list[int]
     """The sizes of the sampler's parts, in order."""
+    small: Tensor | None = None
+    """SwAV's small crops."""
 
 
 class Batches:
@@ -42,6 +44,10 @@ class Batches:
     @cached_property
     def augmentation(self) -> Any:
         return make_augmentation(self.settings, self.dataset)
+
+    def of(self, settings: Settings, dataset: Dataset) -> "Batches":
+        """Batches of the same kind, of other images."""
+        return Batches(settings, dataset, self.device)
 
     def plain(self, rows: Rows) -> Tensor:
         return send(self.dataset.images(rows, self.workers), self.device)

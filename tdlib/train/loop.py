@@ -1,6 +1,6 @@
 """The one training loop."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 from filelock import FileLock
+from safetensors.torch import load_file
 
 from tdlib.data.dataset import Dataset
-from tdlib.data.splits import all_for_training
-from tdlib.needs import check_needs
+from tdlib.needs import seen_by
 from tdlib.record import Run
 from tdlib.settings import Settings
 from tdlib.tensors import layout_for
-from tdlib.train import devices, samplers
+from tdlib.train import devices, feeds, samplers
 from tdlib.train.batches import Batch, Batches
 from tdlib.train.models import Classifier, Model, ProbeHead
 from tdlib.train.objectives.borrowed import Borrowed
@@ -25,39 +25,53 @@ from tdlib.train.objectives.erm import Erm
 from tdlib.train.probe import FeatureBatches
 from tdlib.train.recorder import STATE, Recorder
 from tdlib.train.scoring import domain_probe
+from tdlib.train.stages import stage_before
 from tdlib.train.timeline import Timeline
 
+Progress = Callable[[Settings, int, int], None]
 _NAN_CHECK_STEPS = 200
 
 
-def train(settings: Settings, dataset: Dataset, out: str | Path) -> Run:
+def train(settings: Settings, dataset: Dataset, out: str | Path, progress: Progress | None = None) -> Run:
     """Train into the run's own folder within `out`. A finished run is left alone; a broken one resumes.
 
-    One whose files are damaged trains again.
+    One whose files are damaged trains again. A method's earlier stages are runs beside it in `out`.
+    `progress` is called after each step, with the run's settings, the step and the number of steps.
     """
-    if settings.all_images and dataset.holds_out:
-        dataset = all_for_training(dataset)
-    check_needs(settings, dataset)
-    run = Run(Path(out) / settings.run_name(dataset.fingerprint))
-    run.folder.mkdir(parents=True, exist_ok=True)
     if settings.probe and not dataset.store and settings.store != "never":
         dataset = replace(dataset, store=Path(out) / "store")
+    seen = seen_by(settings, dataset)
+    run = Run(Path(out) / settings.run_name(seen.fingerprint))
+    run.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(run.folder / ".run.lock"):
         if run.damage:
-            for path in (run.about_path, run.log_path, run.folder / STATE):
-                path.unlink(missing_ok=True)
+            _forget(run)
         if not run.finished:
+            earlier = _stage(*before, out, progress) if (before := stage_before(settings, dataset)) else None
             with _threads_of(run):
-                _fit(settings, dataset, run)
+                _fit(Trainer(settings, seen, earlier), run, progress)
         (run.folder / STATE).unlink(missing_ok=True)
     return run
+
+
+def _stage(settings: Settings, dataset: Dataset, out: str | Path, progress: Progress | None) -> Run:
+    """If its weights were deleted to save room, it trains again."""
+    if not (run := train(settings, dataset, out, progress)).handed_on.exists():
+        _forget(run)
+        return train(settings, dataset, out, progress)
+    return run
+
+
+def _forget(run: Run) -> None:
+    for path in (run.about_path, run.log_path, run.folder / STATE):
+        path.unlink(missing_ok=True)
 
 
 class Trainer:
     """A run's model and optimiser, and its step. Nothing in a step waits for the device."""
 
-    def __init__(self, settings: Settings, dataset: Dataset) -> None:
-        self.settings, method = settings, settings.spec
+    def __init__(self, settings: Settings, dataset: Dataset, earlier: Run | None = None) -> None:
+        self.settings, self.earlier, method = settings, earlier, settings.spec
         self.device = devices.choose_device(settings.device)
         self.precision = devices.choose_precision(settings.precision, self.device)
         self.timeline = Timeline(settings, len(dataset.rows("train")))
@@ -70,16 +84,10 @@ class Trainer:
             else Batches(settings, dataset, self.device)
         )
 
+        before = self._model(load_file(earlier.handed_on)) if earlier else None
+        self.feed = getattr(feeds, method.feed)(self.batches, before, self.precision)
         torch.manual_seed(settings.seed)
-        model: Model
-        if settings.probe:
-            (training,) = self.batches.for_scoring(dataset.rows("train"))
-            model = ProbeHead(training.cpu(), len(dataset.classes), method.adapts)
-        else:
-            model = Classifier(
-                settings.model, settings.pretrained, dataset.size, len(dataset.classes), method.looks
-            )
-            model.freeze(settings.frozen if settings.pretrained else 0)
+        model = before if before and method.after == "pretraining" else self._model()
         borrowed = any(part.source and not part.augmentation for part in method.parts)
         kind: Any = Borrowed if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
         self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
@@ -100,8 +108,25 @@ class Trainer:
             for weight in (weight for group in groups for weight in group["params"]):
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
+    def _model(self, weights: dict[str, torch.Tensor] | None = None) -> Model:
+        settings, dataset = self.settings, self.batches.dataset
+        model: Model
+        if settings.probe:
+            (training,) = self.batches.for_scoring(dataset.rows("train"))
+            adapts = "featurizer.0.weight" in weights if weights else settings.spec.adapts
+            model = ProbeHead(training.cpu(), len(dataset.classes), adapts)
+        else:
+            pretrained = settings.pretrained
+            model = Classifier(
+                settings.model, pretrained, dataset.size, len(dataset.classes), settings.spec.looks
+            )
+            model.freeze(settings.frozen if pretrained else 0)
+        if weights:
+            model.load_state_dict(weights)
+        return model
+
     def batches_for(self, steps: range) -> Iterator[Batch]:
-        return self.batches.ahead(lambda step: self.batches.for_training(self.sample(step), step), steps)
+        return self.batches.ahead(lambda step: self.feed(self.sample(step), step), steps)
 
     def step(self, batch: Batch, step: int) -> torch.Tensor:
         devices.seed(self.device, int(np.random.default_rng([self.settings.seed, 4, step]).integers(2**62)))
@@ -117,10 +142,10 @@ class Trainer:
         return loss.detach()
 
 
-def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
-    trainer = Trainer(settings, dataset)
+def _fit(trainer: Trainer, run: Run, progress: Progress | None) -> None:
+    settings, dataset = trainer.settings, trainer.batches.dataset
     objective, timeline = trainer.objective, trainer.timeline
-    recorder = Recorder(run, trainer.batches, timeline, trainer.precision)
+    recorder = Recorder(run, trainer.batches, timeline, trainer.precision, trainer.earlier)
     parts = {"objective": objective, "optimizer": trainer.optimizer, "scaler": trainer.scaler}
     done = recorder.resume(parts)
 
@@ -131,6 +156,8 @@ def _fit(settings: Settings, dataset: Dataset, run: Run) -> None:
             total += trainer.step(batch, step)
             if (step == stop or step % _NAN_CHECK_STEPS == 0) and not total.isfinite():
                 raise recorder.diverged(step)
+            if progress:
+                progress(settings, step, timeline.steps)
         recorder.evaluate(stop, objective.scored_model(stop), total.item() / len(steps), parts)
         done = stop
 

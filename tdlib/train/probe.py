@@ -48,6 +48,9 @@ class FeatureBatches(Batches):
         features, targets = map(np.stack, zip(*views, strict=True))
         return features, targets
 
+    def of(self, settings: Settings, dataset: Dataset) -> Batches:
+        return FeatureBatches(settings, dataset, self.device, self.cache.precision)
+
     def inputs(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
         features, targets = self.unchanged[rows], self.one_hot(rows)
         if self.settings.spec.draws:

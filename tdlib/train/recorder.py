@@ -24,6 +24,7 @@ from tdlib.record import FORMAT, Run
 from tdlib.selection import select
 from tdlib.train import devices, scoring
 from tdlib.train.batches import Batches
+from tdlib.train.feeds import images_a_step
 from tdlib.train.models import Model
 from tdlib.train.timeline import Timeline
 
@@ -36,14 +37,16 @@ class Diverged(RuntimeError):
 
 
 class Recorder:
-    def __init__(self, run: Run, batches: Batches, timeline: Timeline, precision: str) -> None:
+    def __init__(
+        self, run: Run, batches: Batches, timeline: Timeline, precision: str, earlier: Run | None
+    ) -> None:
         self.run, self.batches, self.timeline, self.precision = run, batches, timeline, precision
         self.state_path = run.folder / STATE
         self.log: list[tuple] = []
         if not run.about_path.exists():
             self._show_augmentation()
             self._keep_sources()
-            write_json(run.about_path, self._describe())
+            write_json(run.about_path, self._describe(earlier))
 
     def resume(self, parts: dict[str, Any]) -> int:
         """Load the last saved state into the parts, and return its step; 0 if there is none."""
@@ -147,7 +150,7 @@ class Recorder:
                 Path(settings.model.removeprefix(LOCAL), "config.json"), self.run.model_path / "config.json"
             )
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self, earlier: Run | None) -> dict[str, Any]:
         settings, dataset = self.batches.settings, self.batches.dataset
         libraries = {name: version(name) for name in ("torch", "torchvision", "timm", "numpy", "pillow")}
         facts = ("kind", "evidence", "metric", "classes", "size", "fingerprint", "about", "resampled_by")
@@ -159,6 +162,8 @@ class Recorder:
             "data": {name: getattr(dataset, name) for name in facts} | {"splits": dataset.scored_splits},
             "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
             "steps": self.timeline.steps,
+            "images": round(self.timeline.steps * images_a_step(settings, dataset.size)),
+            "stages": earlier.work if earlier else [],
             "device": devices.describe(self.batches.device),
             "precision": self.precision,
             "threads": torch.get_num_threads(),

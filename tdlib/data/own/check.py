@@ -14,7 +14,7 @@ from tdlib.data.dataset import EMPTY, SCORED_SPLITS
 from tdlib.data.images import too_bright
 from tdlib.data.own import leaks
 from tdlib.data.own.formats import read_listing
-from tdlib.data.own.listing import Entry, Listing, crosswise
+from tdlib.data.own.listing import NO_LABEL, Entry, Listing, crosswise
 from tdlib.data.own.names import alike
 from tdlib.data.own.verify import identity, verify_images, verify_masks
 from tdlib.data.splits import assign_splits, usual_folds
@@ -23,6 +23,7 @@ from tdlib.errors import InputError, known
 
 _SPLITS = ("train", *SCORED_SPLITS)
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_UNLABELLED = re.compile(r"unlabell?ed", re.IGNORECASE)
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -37,6 +38,9 @@ class Check:
     """How many folds the splits were drawn for; None if they were given, or none can be drawn."""
     obstacle: str
     """Why no study can be run on these images, sound as they may be."""
+    unlabelled: pd.DataFrame
+    unlabelled_content: str
+    """The same for the images of the split `unlabelled`, which the table and the hash above leave out."""
 
     @property
     def faults(self) -> list[str]:
@@ -51,13 +55,17 @@ class Check:
             f"{column}s": dict(sorted(Counter(self.table[column].dropna()).items()))
             for column in ("label", "domain", "split")
         }
-        images = {"images": len(self.table), "images_with_boxes": sum(map(bool, self.table.boxes))}
+        counts["splits"] |= {"unlabelled": len(self.unlabelled)} if len(self.unlabelled) else {}
+        images = {
+            "images": len(self.table) + len(self.unlabelled),
+            "images_with_boxes": sum(map(bool, self.table.boxes)),
+        }
         return {**images, **counts, "faults": self.faults, "warnings": self.warnings}
 
     def text(self) -> str:
         found, table = self.as_json(), self.table
         lines = [
-            printable(f"{len(table):,} images, read as {self.listing.format}."),
+            printable(f"{found['images']:,} images, read as {self.listing.format}."),
             f"{found['images_with_boxes']:,} have boxes, and {table['mask'].count():,} have masks.",
         ]
         drawn = f" (drawn with seed 0; fold 0 of {self.folds})" if self.folds else ""
@@ -79,7 +87,18 @@ def printable(text: str) -> str:
 def check(path: Path) -> Check:
     listing = read_listing(Path(path))
     entries = _usable(listing)
-    table, content = _examine(listing, entries)
+    spare = [entry for entry in entries if entry.split == "unlabelled"]
+    entries = [entry for entry in entries if entry.split != "unlabelled"]
+    pictures: dict[str, str] = {}
+    table, content = _examine(listing, entries, pictures)
+    unlabelled, unlabelled_content = _examine(listing, spare, pictures)
+    seen = unlabelled.picture.isin(table.image) | unlabelled.group.isin(table.group.dropna())
+    listing.warn(
+        "Unlabelled images left out, since they are copies of a labelled image or in its group",
+        unlabelled.image[seen].tolist(),
+    )
+    if any(not entry.label for entry in entries):
+        listing.warnings.append("An image that is meant to have no label needs the split `unlabelled`.")
     _check_names(table, listing)
     folds, obstacle = None, ""
     if any(entry.split for entry in entries):
@@ -104,7 +123,7 @@ def check(path: Path) -> Check:
         obstacle = f"No image could be opened. Their paths start from {listing.folder}."
     _check_labels(table, splits, listing)
     _check_foregrounds(table, splits, listing)
-    return Check(listing, table, content, folds, obstacle)
+    return Check(listing, table, content, folds, obstacle, unlabelled[~seen], unlabelled_content)
 
 
 def _check_labels(table: pd.DataFrame, splits: list[pd.Series], listing: Listing) -> None:
@@ -140,15 +159,20 @@ def _check_foregrounds(table: pd.DataFrame, splits: list[pd.Series], listing: Li
 
 def _usable(listing: Listing) -> list[Entry]:
     """The entries that a study takes, their text tidied, in the order of their paths."""
+    for entry in (entry for entry in listing.entries if _UNLABELLED.search(entry.split)):
+        entry.split, entry.label, entry.mask, entry.boxes = "unlabelled", "", "", ()
+        entry.unusable = entry.unusable.removeprefix(NO_LABEL)
+    labelled = [entry for entry in listing.entries if entry.split != "unlabelled"]
     needed = ["path", "label", "domain"]
-    needed += [name for name in ("split", "region") if any(getattr(each, name) for each in listing.entries)]
+    needed += [name for name in ("split", "region") if any(getattr(each, name) for each in labelled)]
     kept: dict[str, Entry] = {}
     left_out = defaultdict(list)
     for entry in listing.entries:
         if entry.unusable:
             left_out[entry.unusable].append(entry.path)
             continue
-        if blank := [name for name in needed if not getattr(entry, name)]:
+        required = ["path", "domain"] if entry.split == "unlabelled" else needed
+        if blank := [name for name in required if not getattr(entry, name)]:
             hint = " (COCO Camera Traps calls the domain `location`)" * ("COCO" in listing.format)
             listing.faults.append(f"{entry} has no {' and no '.join(blank)}{hint}.")
         for name in ("label", "domain", "group", "region"):
@@ -157,9 +181,11 @@ def _usable(listing: Listing) -> list[Entry]:
             listing.faults.append(f"{entry} has a name that is not valid Unicode. Rename it.")
             continue
         entry.label = EMPTY if entry.label.lower() == EMPTY else entry.label
-        if entry.split and entry.split not in _SPLITS:
+        if entry.split and entry.split not in (*_SPLITS, "unlabelled"):
             try:
-                entry.split = known("split", _SPELLINGS.get(entry.split.lower(), entry.split), _SPLITS)
+                entry.split = known(
+                    "split", _SPELLINGS.get(entry.split.lower(), entry.split), (*_SPLITS, "unlabelled")
+                )
             except InputError as error:
                 listing.faults.append(f"{entry}: {error}")
         if entry.path and (first := kept.setdefault(entry.path, entry)) is not entry:
@@ -170,11 +196,13 @@ def _usable(listing: Listing) -> list[Entry]:
     return [kept[name] for name in sorted(kept)]
 
 
-def _examine(listing: Listing, entries: list[Entry]) -> tuple[pd.DataFrame, str]:
-    """Open the files, and fit the boxes to them. `picture` is the path of the first identical image."""
+def _examine(listing: Listing, entries: list[Entry], pictures: dict[str, str]) -> tuple[pd.DataFrame, str]:
+    """Open the files, and fit the boxes to them.
+
+    `picture` is the path of the first identical image. `pictures` collects those paths, by their pixels.
+    """
     images, masks = verify_images(listing, entries), verify_masks(listing, entries)
     content, rows, turned = hashlib.sha256(), [], []
-    pictures: dict[str, str] = {}
     for entry in entries:
         image, mask, picture, boxes = images[entry.path], masks.get(entry.mask), None, []
         if isinstance(mask, str):

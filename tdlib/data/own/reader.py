@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+from PIL import Image
 
-from tdlib.data.dataset import Dataset, Kind
+from tdlib.data.dataset import Dataset, Kind, Unlabelled
 from tdlib.data.images import read_mask, read_upright
 from tdlib.data.own.check import Check, check
 from tdlib.errors import InputError
@@ -47,14 +48,20 @@ def read(path: Path, name: str) -> Dataset:
     if any(rows.boxes):
         table["boxes"] = rows.boxes
     masks = {image: mask for image, mask in zip(rows.image, rows["mask"], strict=True) if mask}
-    bits = {entry.path: entry.bits for entry in rows.entry if entry.bits}
+    bits = {entry.path: entry.bits for entry in [*rows.entry, *found.unlabelled.entry] if entry.bits}
+
+    def read_image(image: str) -> Image.Image:
+        return read_upright(folder / image, bits.get(image))
+
+    unlabelled = Unlabelled(found.unlabelled[["image", "domain"]], read_image, found.unlabelled_content)
     return Dataset(
         name=name,
         evidence="simulated" if found.listing.simulated else "real-sample",
         **_TEMPLATES[name]._asdict(),
         classes=tuple(classes),
         table=table,
-        read_image=lambda image: read_upright(folder / image, bits.get(image)),
+        read_image=read_image,
+        read_unlabelled=(lambda: unlabelled) if len(unlabelled.table) else None,
         read_mask=(lambda image: read_mask(folder / masks[image]) if image in masks else None)
         if masks
         else None,

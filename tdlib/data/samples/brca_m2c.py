@@ -63,6 +63,7 @@ def read(folder: Path) -> Dataset:
         read_image=read_square,
         content="".join(file.sha256 for file in checked),
         about=ABOUT,
+        hides_labels=True,
         folds=len(folds),
         fixed_folds=folds,
         resampled_by="group",

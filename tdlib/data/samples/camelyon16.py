@@ -54,6 +54,7 @@ def read(folder: Path, train_on: str, test_on: str) -> Dataset:
         read_image=read_patch,
         content="".join(file.sha256 for file in checked),
         about=ABOUT,
+        hides_labels=True,
     )
 
 

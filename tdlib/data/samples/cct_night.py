@@ -60,6 +60,7 @@ def read(folder: Path) -> Dataset:
         read_image=lambda name: read_rgb(folder / name),
         content="".join(file.sha256 for file in checked),
         about=ABOUT,
+        hides_labels=True,
     )
 
 

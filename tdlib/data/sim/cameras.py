@@ -5,13 +5,14 @@ Its habitat makes some species likelier, which holds at a new camera too.
 """
 
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
-from tdlib.data.dataset import EMPTY, Dataset
+from tdlib.data.dataset import EMPTY, Dataset, Unlabelled
 from tdlib.data.sim import wildlife
 from tdlib.data.sim.drawing import stream
 
@@ -19,7 +20,7 @@ VERSION = "1"
 """Part of every run's identity. Raise it with any change to the pictures."""
 
 CAMERAS = {"train": 32, "val": 12, "test": 20}
-FRAMES = {"train": 64, "id_val": 8, "id_test": 12, "val": 32, "test": 32}
+FRAMES = {"train": 64, "id_val": 8, "id_test": 12, "val": 32, "test": 32, "unlabelled": 64}
 SPECIES_A_CAMERA = 4
 HOME_ODDS = 12
 """How many times likelier a camera is to see a species from its own habitat than one from another."""
@@ -47,14 +48,18 @@ def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"])
         residents = _residents(camera, home_odds, rng)
         chances = [EMPTY_SHARE, *(1 - EMPTY_SHARE) * ABUNDANCE[residents] / ABUNDANCE[residents].sum()]
         own = ["train", "id_val", "id_test"] if role == "train" else [role]
-        splits = np.repeat(own, [FRAMES[split] for split in own]).tolist()
-        labels = rng.choice([0, *residents + 1], len(splits), p=chances).tolist()
         domain = f"{list(wildlife.HABITATS)[camera % len(wildlife.HABITATS)]}-{camera:02}"
-        for frame, (split, label) in enumerate(zip(splits, labels, strict=True)):
-            name, pose = f"{camera}/{frame}", wildlife.draw_pose(rng)
-            body, coat = SPECIES[label - 1]
-            poses[name] = (body, coat, pose) if label else None
-            entries.append((name, label, domain, split, [pose.box] if label else []))
+        frames = count()
+        for some in [own, ["unlabelled"]] if role == "test" else [own]:
+            splits = np.repeat(some, [FRAMES[split] for split in some]).tolist()
+            labels = rng.choice([0, *residents + 1], len(splits), p=chances).tolist()
+            for split, label in zip(splits, labels, strict=True):
+                name, pose = f"{camera}/{next(frames)}", wildlife.draw_pose(rng)
+                body, coat = SPECIES[label - 1]
+                poses[name] = (body, coat, pose) if label else None
+                entries.append((name, label, domain, split, [pose.box] if label else []))
+    table = pd.DataFrame(entries, columns=["image", "label", "domain", "split", "boxes"])
+    hidden = table.split == "unlabelled"
 
     def read_image(name: str) -> Image.Image:
         camera, frame = map(int, name.split("/"))
@@ -70,11 +75,12 @@ def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"])
         metric="macro_f1",
         classes=(EMPTY, *(f"{coat} {body}" for body, coat in SPECIES)),
         size=(48, 48),
-        table=pd.DataFrame(entries, columns=["image", "label", "domain", "split", "boxes"]),
+        table=table[~hidden].reset_index(drop=True),
         read_image=read_image,
         read_mask=read_mask,
         content=VERSION,
         about=ABOUT,
+        read_unlabelled=lambda: Unlabelled(table.loc[hidden, ["image", "domain"]], read_image, VERSION),
     )
 
 

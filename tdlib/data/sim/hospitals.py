@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from tdlib.data.dataset import Dataset
+from tdlib.data.dataset import Dataset, Unlabelled
 from tdlib.data.sim.drawing import CANVAS, smooth_noise, stream
 
 VERSION = "1"
@@ -35,7 +35,7 @@ HOSPITALS = [
     Hospital("test", (0.76, 0.82, 0.24), (0.24, 0.96, 0.14), -0.4),
 ]
 SLIDES = 10
-PATCHES = {"train": 60, "id_val": 8, "id_test": 8, "val": 30, "test": 50}
+PATCHES = {"train": 60, "id_val": 8, "id_test": 8, "val": 30, "test": 50, "unlabelled": 100}
 """For each slide. Half are tumour."""
 SLIDE_SPREAD, PATCH_SPREAD = 0.06, 0.10
 """Deviations of the logarithm of the stain taken up."""
@@ -70,7 +70,16 @@ def read() -> Dataset:
         read_image=_patch,
         content=VERSION,
         about=ABOUT,
+        read_unlabelled=_unlabelled,
     )
+
+
+def _unlabelled() -> Unlabelled:
+    """Ten further slides from the test hospital."""
+    number = len(HOSPITALS) - 1
+    slides, patches = range(SLIDES, 2 * SLIDES), range(PATCHES["unlabelled"])
+    names = [f"{number}/{slide}/{patch}" for slide in slides for patch in patches]
+    return Unlabelled(pd.DataFrame({"image": names, "domain": f"hospital-{number}"}), _patch, VERSION)
 
 
 def _patch(name: str) -> Image.Image:

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tdlib.data.dataset import Dataset
+from tdlib.data.dataset import Dataset, Unlabelled
 from tdlib.data.images import read_rgb
 from tdlib.data.wilds import mirror
 from tdlib.data.wilds.release import Release, read_columns, require
 from tdlib.data.wilds.verify import verified_content
-from tdlib.errors import MissingData
+from tdlib.errors import InputError, MissingData
 
 RELEASE = Release(
     name="camelyon17",
@@ -20,6 +20,8 @@ RELEASE = Release(
     counts={"train": 302_436, "id_val": 33_560, "val": 34_904, "test": 85_054},
     credit="CAMELYON17 (Bandi et al., 2018; CC0), as cut and split by WILDS (Koh et al., 2021).",
 )
+UNLABELLED = RELEASE._replace(name="camelyon17_unlabeled")
+_PLACE = ["patient", "node", "x_coord", "y_coord"]
 _VAL_CENTER, _TEST_CENTER = 1, 2
 _NUMBERS = ["tumor", "slide", "center", "split"]
 
@@ -31,14 +33,29 @@ def read(data: Path) -> Dataset:
         if not (shards := mirror.shards(data)):
             raise
         folder = mirror.unpack(shards)
-        return _dataset(folder, read_columns(folder / RELEASE.table, ["image"], _NUMBERS), mirror.ABOUT)
-    rows = read_columns(folder / RELEASE.table, numbers=["patient", "node", "x_coord", "y_coord", *_NUMBERS])
+        return _dataset(data, folder, read_columns(folder / RELEASE.table, ["image"], _NUMBERS), mirror.ABOUT)
+    rows = read_columns(folder / RELEASE.table, numbers=[*_PLACE, *_NUMBERS])
+    return _dataset(data, folder, rows.assign(image=_paths(rows)))
+
+
+def _paths(rows: pd.DataFrame) -> pd.Series:
     slide = "patient_" + rows.patient.astype(str).str.zfill(3) + "_node_" + rows.node.astype(str)
     place = "_x_" + rows.x_coord.astype(str) + "_y_" + rows.y_coord.astype(str)
-    return _dataset(folder, rows.assign(image="patches/" + slide + "/patch_" + slide + place + ".png"))
+    return "patches/" + slide + "/patch_" + slide + place + ".png"
 
 
-def _dataset(folder: Path, rows: pd.DataFrame, *notes: str) -> Dataset:
+def _unlabelled(folder: Path) -> Unlabelled:
+    """The test hospital's patches."""
+    rows = read_columns(path := folder / UNLABELLED.table, numbers=[*_PLACE, "center"])
+    if (rows := rows[rows.center == _TEST_CENTER]).empty:
+        raise InputError(f"{path} has no patch from the test hospital, center {_TEST_CENTER}.")
+    table = pd.DataFrame({"image": _paths(rows), "domain": rows.center.astype(str)})
+    return Unlabelled(
+        table, lambda name: read_rgb(folder / name), verified_content(folder, table.image.tolist())
+    )
+
+
+def _dataset(data: Path, folder: Path, rows: pd.DataFrame, *notes: str) -> Dataset:
     val, test = rows.center == _VAL_CENTER, rows.center == _TEST_CENTER
     require(folder / RELEASE.table, rows.tumor, rows.tumor <= 1, "0 or 1")
     require(folder / RELEASE.table, rows.split, (rows.split <= 1) | val | test, "0 or 1")
@@ -62,4 +79,5 @@ def _dataset(folder: Path, rows: pd.DataFrame, *notes: str) -> Dataset:
         read_image=lambda name: read_rgb(folder / name),
         content=verified_content(folder, table.image.tolist()),
         about=RELEASE.about(table, *notes),
+        read_unlabelled=UNLABELLED.unlabelled(data, _unlabelled),
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from tdlib.data.boxes import Box
-from tdlib.data.dataset import EMPTY, Dataset
+from tdlib.data.dataset import EMPTY, Dataset, Unlabelled
 from tdlib.data.detections import animal_categories, usual_threshold
 from tdlib.data.images import read_rgb
 from tdlib.data.wilds.release import Release, read_columns, require
@@ -23,6 +23,7 @@ RELEASE = Release(
     counts={"train": 129_809, "id_val": 7_314, "id_test": 8_154, "val": 14_961, "test": 42_791},
     credit="iWildCam (Beery, Cole and Gjoka, 2020; CDLA-Permissive), as split by WILDS (Koh et al., 2021).",
 )
+UNLABELLED = RELEASE._replace(name="iwildcam_unlabeled", version="1.0", images="images")
 _UNUSED_LABEL = 99999
 _OVERRUN = 0.02
 
@@ -73,6 +74,19 @@ def read(data: Path) -> Dataset:
         read_mask=read_mask if masks else None,
         content=" ".join(content),
         about=RELEASE.about(table, f"{len(masks):,} frames have a mask, and {boxed:,} a MegaDetector box."),
+        read_unlabelled=UNLABELLED.unlabelled(data, _unlabelled),
+    )
+
+
+def _unlabelled(folder: Path) -> Unlabelled:
+    """Frames from further cameras. The table's `y` is never read."""
+    rows, images = (
+        read_columns(folder / UNLABELLED.table, ["uid", "location_remapped"]),
+        folder / UNLABELLED.images,
+    )
+    table = pd.DataFrame({"image": rows.uid + ".jpg", "domain": rows.location_remapped})
+    return Unlabelled(
+        table, lambda name: read_rgb(images / name), verified_content(images, table.image.tolist())
     )
 
 

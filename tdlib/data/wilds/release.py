@@ -1,11 +1,13 @@
 """A WILDS release on disk: finding a copy of it, and reading its tables."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from tdlib.data.dataset import Unlabelled
 from tdlib.data.wilds.unpack import extract
 from tdlib.errors import InputError, MissingData, some
 
@@ -41,6 +43,11 @@ class Release(NamedTuple):
             f"There is no {self.folder}/{self.table} in {data}. Bring a copy of WILDS's {self.folder}, "
             f"unpacked or as {self.folder}.tar.gz{alternative}, and give its place with --data."
         )
+
+    def unlabelled(self, data: Path, read: Callable[[Path], Unlabelled]) -> Callable[[], Unlabelled] | None:
+        """What opens this release of unlabelled images, if it lies unpacked in `data` or beside it."""
+        places = [each / self.folder for each in (data, data.absolute().parent)]
+        return cache(partial(read, folder)) if (folder := self._among(places)) else None
 
     def about(self, table: pd.DataFrame, *notes: str) -> str:
         """The credit, and a warning if the splits are not of the official sizes."""
