@@ -10,7 +10,7 @@ schedule: constant
 lr_decay: 0.96
 decay_at: validation  # As the authors' code does. `--set decay_at=epoch` decays once an epoch.
 validate_every: 1000
-within_epoch: validation
+within_epoch: val  # The paper's rules select on OOD validation alone.
 datasets: [fmow]
 methods:
   erm:

@@ -10,7 +10,7 @@ batch_size: 16
 lr: 3e-5
 schedule: constant
 validate_every: 1000
-within_epoch: validation
+within_epoch: val  # The paper's rules select on OOD validation alone.
 datasets: [iwildcam]
 methods:
   erm: {within_epoch: all}  # The correlation of validation with test needs both at every checkpoint.

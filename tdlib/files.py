@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import sys
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -43,12 +45,23 @@ def replacing(path: Path, alone: bool = True) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        _move(partial, path)
     except OSError as error:
         raise WriteError(f"Cannot write {path}: {error.strerror or error}.") from None
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _move(partial: Path, path: Path) -> None:
+    """Windows cannot replace a file while another process reads it, as a study does to show progress."""
+    for pause in (0.05, 0.2, 1, 4) if sys.platform == "win32" else ():
+        try:
+            partial.replace(path)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    partial.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -92,7 +92,7 @@ class Settings(BaseModel):
     """Evaluate at the end of each epoch."""
     validate_every: Count | None = Field(None, ge=1)
     """Evaluate every so many steps from each epoch's start, and at its end."""
-    within_epoch: Literal["all", "validation"] = "all"
+    within_epoch: Literal["all", "validation", "val"] = "all"
     """Which splits are scored within an epoch. A new best checkpoint is always scored on all."""
 
     p: Number | None = Field(None, ge=0, le=1)

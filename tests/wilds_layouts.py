@@ -173,3 +173,21 @@ def official_scores(dataset, split, predictions):
     found, _ = dataset.eval(torch.tensor(list(predictions)), subset.y_array, subset.metadata_array)
     names = {"acc_avg": "accuracy", "F1-macro_all": "macro_f1", "acc_worst_region": "worst_region_accuracy"}
     return {ours: float(found[theirs]) for theirs, ours in names.items() if theirs in found}
+
+
+def unlabelled(root):
+    """Both unlabelled releases. Their labels are nonsense, since they must never be read."""
+    rng, folder = np.random.default_rng(3), _release(root, "iwildcam_unlabeled", "1.0")
+    rows = [[f"uid-{n}", n % 3, n // 2, "never read", "2013-06-01 15:40:00.000"] for n in range(12)]
+    for uid, *_ in rows:
+        _save(_noise(rng, FRAME, 90), folder / "images" / f"{uid}.jpg")
+    _shuffled(rows, ["uid", "location_remapped", "sequence_remapped", "y", "datetime"]).to_csv(
+        folder / "metadata.csv"
+    )
+    folder, rows = _release(root, "camelyon17_unlabeled", "1.0"), []
+    for number in range(20):
+        stem = f"patient_{number % 5:03}_node_1"
+        _save(_noise(rng, (96, 96), 150), folder / "patches" / stem / f"patch_{stem}_x_{number}_y_7.png")
+        rows.append([f"{number % 5:03}", 1, number, 7, -1, 50 + number % 5, number % 5])
+    columns = ["patient", "node", "x_coord", "y_coord", "tumor", "slide", "center"]
+    _shuffled(rows, columns).to_csv(folder / "metadata.csv")

@@ -79,9 +79,13 @@ class Batches:
         domains = send(self.dataset.training_domains[rows], self.device)
         return Batch(*self.inputs(rows, step), domains, [len(part) for part in parts])
 
-    def for_scoring(self, rows: Rows) -> Iterator[Tensor]:
+    @property
+    def scoring_size(self) -> int:
         pixels = 2**19 if self.device.type == "cpu" else 2**23  # A CPU is fastest on what fits in its cache.
-        size = max(self.settings.batch_size, pixels // (self.dataset.size[0] * self.dataset.size[1]))
+        return max(self.settings.batch_size, pixels // (self.dataset.size[0] * self.dataset.size[1]))
+
+    def for_scoring(self, rows: Rows) -> Iterator[Tensor]:
+        size = self.scoring_size
         return self.ahead(self.as_scored, (rows[start : start + size] for start in range(0, len(rows), size)))
 
     def ahead(self, make: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> Iterator[_Result]:

@@ -85,7 +85,7 @@ class Trainer:
         )
 
         before = self._model(load_file(earlier.handed_on)) if earlier else None
-        self.feed = getattr(feeds, method.feed)(self.batches, before, self.precision)
+        self.feed = self.make_feed(before)
         torch.manual_seed(settings.seed)
         model = before if before and method.after == "pretraining" else self._model()
         borrowed = any(part.source and not part.augmentation for part in method.parts)
@@ -107,6 +107,9 @@ class Trainer:
             # If the scaler skips the first step, fused SGD keeps unwritten memory as its momentum.
             for weight in (weight for group in groups for weight in group["params"]):
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+
+    def make_feed(self, before: Model | None) -> feeds.Feed:
+        return getattr(feeds, self.settings.spec.feed)(self.batches, before, self.precision)
 
     def _model(self, weights: dict[str, torch.Tensor] | None = None) -> Model:
         settings, dataset = self.settings, self.batches.dataset

@@ -63,8 +63,7 @@ class Recorder:
     def evaluate(self, step: int, model: Model, loss: float, parts: dict[str, Any]) -> None:
         """Score the model, keep it if any rule picks it, and save all that is needed to go on from here."""
         splits = self.batches.dataset.scored_splits
-        partly = self.batches.settings.within_epoch == "validation" and not self.timeline.ends_epoch(step)
-        first = [split for split in splits if split.endswith("val") or not partly]
+        first = self.timeline.scored_at(step, splits)
         self._note(step, "train", "loss", loss)
         predictions = [self._score(step, model, split) for split in first]
         picked = [rule for rule, at in select(self._table()).items() if at == step]

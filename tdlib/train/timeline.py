@@ -32,6 +32,13 @@ class Timeline:
         by_epochs = bool(self.settings.each_epoch or self.settings.validate_every)
         return by_epochs and (step % self.per_epoch == 0 or step == self.steps)
 
+    def scored_at(self, step: int, splits: list[str]) -> list[str]:
+        """The splits that this evaluation scores, whatever it finds."""
+        within, validation = self.settings.within_epoch, [split for split in splits if split.endswith("val")]
+        if within == "all" or self.ends_epoch(step):
+            return splits
+        return validation[-1:] if within == "val" else validation
+
     def rate(self, step: int) -> float:
         """The factor on every learning rate for this step's batch."""
         done, share = step - 1, (step - 1) / self.steps

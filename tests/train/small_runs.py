@@ -25,7 +25,10 @@ def small(name, splits=("val", "test")):
     training = table[table.split == "train"]
     training = training[training.domain.isin(training.domain.unique()[:3])].groupby("domain").head(12)
     scored = table[table.split.isin(splits)].groupby("split").head(10)
-    return replace(dataset, table=table.loc[training.index.union(scored.index)].reset_index(drop=True))
+    table = table.loc[training.index.union(scored.index)].reset_index(drop=True)
+    if found := dataset.read_unlabelled and dataset.read_unlabelled():
+        dataset = replace(dataset, read_unlabelled=lambda: found._replace(table=found.table.head(20)))
+    return replace(dataset, table=table)
 
 
 def settings_for(method, name="sim-cameras", **changes):
