@@ -15,6 +15,7 @@ dependencies:
   - papermill>=2.6
   - pillow>=11.0
   - pooch>=1.8
+  - psutil>=5.9
   - pyarrow>=17
   - pydantic>=2.8
   - pytorch>=2.10

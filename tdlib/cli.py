@@ -28,6 +28,7 @@ Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Ove
 Jobs = Annotated[int | None, Option(help="Runs at a time.  [default: one a GPU, or one a core up to 4]")]
 Executor = Annotated[str, Option(metavar="local|slurm", help="Run here, or as a Slurm job array.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Check the models and the data, and list the runs.")]
+Estimate = Annotated[bool, Option("--estimate", help="Time a few steps, and print hours, disk and memory.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 
 
@@ -45,14 +46,17 @@ def run_study(
     executor: Executor = "local",
     dry_run: DryRun = False,
     as_json: Json = False,
+    estimate: Estimate = False,
 ) -> None:
     from tdlib.data.sources import SOURCES
     from tdlib.study.listing import list_runs
     from tdlib.study.params import read_study
     from tdlib.study.plan import Planner
 
-    if as_json and not dry_run:
-        raise InputError("--json goes with --dry-run.")
+    if as_json and not (dry_run or estimate):
+        raise InputError("--json goes with --dry-run or --estimate.")
+    if dry_run and estimate:
+        raise InputError("Give --dry-run or --estimate. Neither trains anything.")
     params, tuning = read_study(study, methods, seeds, overrides or []), context.info_name == "tune"
     if data and not any(SOURCES[arm.dataset].files for arm in params.arms):
         unused = f"The study {params.name} reads no --data. For your images, run camera-traps or histology."
@@ -67,6 +71,12 @@ def run_study(
 
     from tdlib.study.replicate import Replication
 
+    if estimate:
+        from tdlib.study.estimate import estimate_study
+
+        return _show(
+            estimate_study(Replication(params, planner, jobs, "local", weights=False), tuning), as_json
+        )
     work = Replication(params, planner, jobs, executor)
     if not (work.tune() if tuning else work.replicate()[1]):
         raise typer.Exit(1)

@@ -57,7 +57,7 @@ def build_stores(tasks: Sequence[Task], planner: Planner) -> None:
     for task in tasks:
         for layer in task.settings.spec.layers if task.settings.store != "never" else ():
             if not task.done or store.is_damaged(planner.dataset(task.settings), task.store, layer):
-                for dataset in _decoded_for(task.settings, planner.dataset(task.settings), layer):
+                for dataset in decoded_for(task.settings, planner.dataset(task.settings), layer):
                     wanted[dataset.fingerprint_without_splits, dataset.size, layer] = task, dataset
     for (_, _, layer), (task, dataset) in wanted.items():
         try:
@@ -68,7 +68,7 @@ def build_stores(tasks: Sequence[Task], planner: Planner) -> None:
             say(f"{error} Reading from the files instead, which is slower.")
 
 
-def _decoded_for(settings: Settings, dataset: Dataset, layer: str) -> list[Dataset]:
+def decoded_for(settings: Settings, dataset: Dataset, layer: str) -> list[Dataset]:
     unlabelled = seen_by(settings, dataset).unlabelled
     return [dataset, unlabelled] if unlabelled and layer == "images" else [dataset]
 
@@ -87,7 +87,7 @@ def execute(
 
         outcomes = run_on_slurm(waiting, slurm, waiting[0].store.with_name("slurm"), jobs)
     elif planner.notebooks:
-        outcomes = run_here(waiting, _slots(waiting, jobs))
+        outcomes = run_here(waiting, slots_for(waiting, jobs))
     else:
         outcomes = _run_inline(waiting, planner)
 
@@ -121,7 +121,7 @@ def _run_inline(tasks: Sequence[Task], planner: Planner) -> Outcomes:
         yield [(task, failure)]
 
 
-def _slots(tasks: Sequence[Task], jobs: int | None) -> list[Slot]:
+def slots_for(tasks: Sequence[Task], jobs: int | None) -> list[Slot]:
     devices, cores, gpus = {task.settings.device for task in tasks}, joblib.cpu_count(), []
     if devices <= {"auto", "cuda"} and (count := usable_gpus()):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -44,7 +44,10 @@ def _listed(values: dict[str, object]) -> str:
 
 
 class Replication:
-    def __init__(self, study: Study, planner: Planner, jobs: int | None, executor: str) -> None:
+    def __init__(
+        self, study: Study, planner: Planner, jobs: int | None, executor: str, weights: bool = True
+    ) -> None:
+        """Plans and checks the study. With `weights`, that fetches the models' pretrained weights."""
         if jobs is not None and jobs < 1:
             raise InputError(f"Bad value {jobs} for --jobs: it must be 1 or more.")
         self.study, self.planner, self.jobs, self.folder = study, planner, jobs, StudyFolder(planner.folder)
@@ -64,7 +67,10 @@ class Replication:
         if not self.searches:
             raise InputError("The study has no runs left.")
         check_machine(
-            [task for search in self.searches for task in search.first_tasks], planner, not self.slurm
+            [task for search in self.searches for task in search.first_tasks],
+            planner,
+            not self.slurm,
+            weights,
         )
 
     def tune(self) -> bool:
