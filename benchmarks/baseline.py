@@ -16,9 +16,9 @@ from torchvision.transforms.functional import normalize, to_pil_image, to_tensor
 from tdlib.augment.copy_paste import background_pools
 from tdlib.augment.cutout import FILL, draw_square
 from tdlib.augment.stain_jitter import EPSILON, STAINS
+from tdlib.backbones import IMAGENET
 from tdlib.data import Dataset
 from tdlib.settings import Settings
-from tdlib.train.models import DEVIATION, MEAN
 
 Picture = Image.Image
 MIX = torch.tensor(STAINS, dtype=torch.float32)
@@ -62,7 +62,7 @@ class Baseline:
         }
 
     def __call__(self, rows: Sequence[int]) -> tuple[Tensor, Tensor]:
-        images = torch.stack([normalize(to_tensor(self.one(row)), MEAN, DEVIATION) for row in rows])
+        images = torch.stack([normalize(to_tensor(self.one(row)), *IMAGENET) for row in rows])
         targets = torch.eye(len(self.dataset.classes))[[self.labels[row] for row in rows]]
         if self.settings.method not in ("mixup", "cutmix"):
             return images, targets

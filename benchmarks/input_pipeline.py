@@ -1,5 +1,7 @@
 """Time the input pipeline, from files on disk to normalised batches, beside the authors' manner.
 
+With `--peers`, time the augmentations alone, beside albumentations, kornia and torchvision.
+
 Every side runs on one CPU thread and is timed by the process's CPU time. The sides take turns on the same
 rows, and each figure is the median over the rounds.
 """
@@ -10,6 +12,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +23,7 @@ import torch
 from baseline import Baseline
 from workloads import WORKLOADS, Workload, stored, write_files
 
-from tdlib.data import Dataset
+from tdlib.data import Dataset, load_dataset
 from tdlib.methods import METHODS
 from tdlib.settings import Settings
 from tdlib.train.batches import Batches
@@ -75,30 +78,52 @@ def measure(workload: Workload, folder: Path, names: list[str], rounds: int) -> 
         }
 
 
+def against_peers(workload: Workload, names: list[str], rounds: int) -> Iterator[dict[str, Any]]:
+    import peers
+
+    dataset = load_dataset(workload.simulator, size=(workload.size, workload.size))
+    rows = dataset.rows("train")[: workload.training["batch_size"]]
+    for name in (name for name in names if name in peers.OURS and METHODS[name].suits(dataset.kind)):
+        sides = peers.sides(name, dataset.images(rows))
+        times = race(
+            {side: lambda *_, run=run: run() for side, run in sides.items()}, rows, len(rows), rounds
+        )
+        fastest = times.drop(columns="tdlib").median().idxmin()
+        ratio = (times[fastest] / times.tdlib).median()
+        yield {"method": name, "size": workload.size, "peer": fastest, "ratio": ratio} | {
+            f"{side} (ms)": times[side].median() for side in sides
+        }
+
+
 def main() -> None:
     timed = [name for name in METHODS if hasattr(Baseline, name)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print only each augmentation's ratio, as JSON")
-    parser.add_argument("--rounds", type=int, default=5, help="batches timed on each side")
+    parser.add_argument("--rounds", type=int, help="batches timed on each side; 5, or 41 with --peers")
+    parser.add_argument("--peers", action="store_true", help="compare with other libraries")
     parser.add_argument("--methods", nargs="+", choices=timed, default=timed, metavar="METHOD")
     options = parser.parse_args()
-    if options.rounds < 1:
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be 1 or more")
-    if untimed := [name for name, method in METHODS.items() if method.augmentation and name not in timed]:
-        print(f"Not timed, for want of a baseline: {', '.join(untimed)}.", file=sys.stderr)
+    if options.peers and not all(map(find_spec, ["albumentations", "kornia"])):
+        parser.error('--peers needs them installed: pip install ".[peers]"')
     torch.set_num_threads(1)
     torch.manual_seed(0)
     random.seed(0)
 
     rows: list[dict[str, Any]] = []
     for workload in WORKLOADS:
+        if options.peers:
+            rows += against_peers(workload, options.methods, options.rounds or 41)
+            continue
         with TemporaryDirectory() as folder:
-            rows += measure(workload, Path(folder), options.methods, options.rounds)
-    table = pd.DataFrame(rows).to_string(index=False, float_format="{:.3g}".format)
+            rows += measure(workload, Path(folder), options.methods, options.rounds or 5)
+    table = pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.3g}".format)
     print(table, file=sys.stderr if options.json else sys.stdout)
     if options.json:
         augmented = [row for row in rows if METHODS[row["method"]].augmentation]
-        print(json.dumps([{key: row[key] for key in ("method", "size", "ratio")} for row in augmented]))
+        keys = ["method", "size", *["peer"] * options.peers, "ratio"]
+        print(json.dumps([{key: row[key] for key in keys} for row in augmented]))
 
 
 if __name__ == "__main__":
