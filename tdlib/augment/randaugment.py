@@ -9,7 +9,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
-from torchvision.transforms.v2 import functional as primitives
 
 from tdlib.augment.base import Augmentation, blend
 from tdlib.data.dataset import Rows
@@ -18,6 +17,12 @@ from tdlib.tensors import each_piece, send
 
 def _each(amounts: NDArray, images: Tensor) -> Tensor:
     return send(amounts, images.device)[:, None, None, None]
+
+
+def _from_torchvision(name: str, images: Tensor, _: NDArray) -> Tensor:
+    from torchvision.transforms.v2 import functional  # Seconds to import, and only these two need it.
+
+    return getattr(functional, name)(images)
 
 
 def _grey(images: Tensor) -> Tensor:
@@ -40,8 +45,9 @@ def _enhance(dull: Callable[[Tensor], Tensor], images: Tensor, factor: NDArray) 
 
 
 def _solarize(images: Tensor, threshold: NDArray) -> Tensor:
-    at_least = (images >= _each(threshold.clip(0, 255).astype(np.uint8), images)).view(torch.uint8)
-    return images ^ (at_least * 255)
+    below = _each(threshold.clip(0, 255).astype(np.uint8), images)
+    short = (torch.maximum(images, below) - images).clamp_(max=1)  # 1 under the threshold. `<` is slower.
+    return images ^ short.sub_(1)
 
 
 def _warp(matrix: Callable[..., list], images: Tensor, amounts: NDArray) -> Tensor:
@@ -51,9 +57,9 @@ def _warp(matrix: Callable[..., list], images: Tensor, amounts: NDArray) -> Tens
     x = torch.arange(width, device=images.device) + 0.5
     y = torch.arange(height, device=images.device)[:, None] + 0.5
     a, b, c, d, e, f = matrices.view(count, 6, 1, 1).unbind(1)
-    column = (a * x + (b * y + c)).floor_().clamp_(-1, width).add_(1)
-    row = (d * x + (e * y + f)).floor_().clamp_(-1, height).add_(1)
-    source = row.long().mul_(width + 2).add_(column.long()).view(count, 1, -1).expand(-1, 3, -1)
+    column = (a * x + (b * y + c)).floor_().clamp_(-1, width).int()
+    row = (d * x + (e * y + f)).floor_().clamp_(-1, height).int()
+    source = column.add_(row, alpha=width + 2).add_(width + 3).long().view(count, 1, -1).expand(-1, 3, -1)
     return pad(images, (1, 1, 1, 1)).flatten(2).gather(2, source).view(images.shape)
 
 
@@ -64,8 +70,8 @@ def _turn(degrees: float, width: int, height: int) -> list:
 
 OPERATIONS: dict[str, tuple[Callable[[Tensor, NDArray], Tensor], float, float]] = {
     # Each has the range of its magnitude.
-    "autocontrast": (lambda images, _: primitives.autocontrast(images), 0, 0),
-    "equalize": (lambda images, _: primitives.equalize(images), 0, 0),
+    "autocontrast": (partial(_from_torchvision, "autocontrast"), 0, 0),
+    "equalize": (partial(_from_torchvision, "equalize"), 0, 0),
     "brightness": (partial(_enhance, torch.zeros_like), 0.05, 0.95),
     "colour": (partial(_enhance, _grey), 0.05, 0.95),
     "contrast": (partial(_enhance, lambda x: _grey(x).mean((2, 3), keepdim=True).round_()), 0.05, 0.95),
