@@ -16,7 +16,7 @@ from tdlib.settings import Settings
 from tdlib.study.kernels import Outcomes, run_here, share
 from tdlib.study.params import Slurm
 from tdlib.study.plan import Planner, Task
-from tdlib.study.warm_kernel import Slot
+from tdlib.study.warm_kernel import Slot, warm_up
 from tdlib.train.devices import choose_device, usable_gpus
 from tdlib.train.loop import Trainer, train
 from tdlib.train.models import Backbone
@@ -50,6 +50,14 @@ def _rehearse(settings: Settings, dataset: Dataset) -> None:
     plain = {"pretrained": False, "probe": False, "device": "cpu", "compile": False, "precision": "float32"}
     trainer = Trainer(settings.model_copy(update=few | plain), dataset)
     trainer.step(next(trainer.batches_for(range(1, 2))), 1)
+
+
+def prepare_kernels(tasks: Sequence[Task]) -> None:
+    """timm and torchvision take seconds to import, so the kernels get them only if a run needs them."""
+    if waiting := [task.settings for task in tasks if task.notebook and not task.done]:
+        parts = [part.augmentation or "" for each in waiting for part in each.spec.each_part]
+        heavy = any(each.model != "small_cnn" for each in waiting)
+        warm_up(["timm"] * heavy + ["torchvision.transforms.v2"] * ("randaugment:RandAugment" in parts))
 
 
 def build_stores(tasks: Sequence[Task], planner: Planner) -> None:

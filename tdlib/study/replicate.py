@@ -17,7 +17,7 @@ from tdlib.folder import FACTS, Entry, StudyFolder, method_facts
 from tdlib.record import Run
 from tdlib.report.page import Report, draw_report
 from tdlib.study import survey
-from tdlib.study.execution import build_stores, check_machine, execute, say
+from tdlib.study.execution import build_stores, check_machine, execute, prepare_kernels, say
 from tdlib.study.params import Study
 from tdlib.study.plan import Planner, Task
 from tdlib.study.refit import refit
@@ -203,6 +203,8 @@ class Replication:
             say(f"Another command is working in {path}. Waiting for it to end.")
             lock.acquire()
         try:
+            if not self.slurm:
+                prepare_kernels([task for search in self.searches for task in search.first_tasks])
             yield
         finally:
             lock.release()

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from multiprocessing import forkserver
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,10 +21,16 @@ from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 _CONTEXT: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-_CONTEXT.set_forkserver_preload(
-    [__name__, "tdlib.notebook", "ipykernel.kernelapp", "ipywidgets", "timm", "torch._dynamo"]
-)
+_WARM = [__name__, "tdlib.course", "ipykernel.kernelapp", "torch._dynamo"]
+_CONTEXT.set_forkserver_preload(_WARM)
 _PROCESSES = threading.Lock()  # Two threads that poll one process can each lose its exit code.
+
+
+def warm_up(modules: list[str]) -> None:
+    """Import these too, and start now, while the study is still busy with its data."""
+    _CONTEXT.set_forkserver_preload([*_WARM, *modules])
+    if sys.platform == "linux":
+        forkserver.ensure_running()
 
 
 class Slot(NamedTuple):
