@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: replicate real test test-quick test-slurm test-wheel lint lab notebooks
+.PHONY: replicate real test test-quick test-slurm test-wheel lint lab notebooks docs
 
 replicate: $(READY)
 	$(BIN)/tdlib replicate quick
@@ -32,7 +32,12 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --LabApp.app_settings_dir=docs/lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
+
+docs: $(READY)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . outputs/site
+	cp outputs/site/README.html outputs/site/index.html
+	@echo "The site is outputs/site/index.html"
 
 notebooks: $(READY)
 	$(BIN)/python scripts/refresh_notebooks.py notebooks/*.ipynb

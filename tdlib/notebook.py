@@ -1,21 +1,27 @@
 """What the notebooks share: turning their parameters into a run, and showing it."""
 
 import ast
+import hashlib
 import inspect
 import io
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from html import escape
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from IPython.display import Image, Markdown, display
+import pooch
+import torch
+from IPython.display import HTML, Image, Markdown, display
 from matplotlib.figure import Figure
 
 from tdlib.augment.build import make_augmentation
 from tdlib.data import store
-from tdlib.data.dataset import Pixels
+from tdlib.data.dataset import Pixels, Rows
 from tdlib.data.pictures import grid
 from tdlib.data.sources import load_dataset
 from tdlib.data.splits import all_for_training, resplit
@@ -26,24 +32,25 @@ from tdlib.record import Run
 from tdlib.report.style import BLUE, GREY, ORANGE, figure, sheet
 from tdlib.settings import Settings, make_settings
 from tdlib.table import Table
-from tdlib.train import train
+from tdlib.train.loop import Progress, train
 
 __all__ = ["Experiment", "published", "read_parameters", "show", "show_source", "show_table", "sliders"]
-_PLACES = ["data", "out", "store_folder", "planned"]
+_PLACES = ["data", "out", "store_folder", "planned", "controls"]
 _OF_A_RUN = [*Settings.model_fields, *_PLACES]
 _OUR_CELL, _PAPERMILLS_CELL = "# Parameters:", "# Parameters\n"
 
 
-def read_parameters(allowed: Sequence[str] = tuple(_OF_A_RUN)) -> dict[str, Any]:
+def read_parameters(allowed: Sequence[str] = tuple(_OF_A_RUN), **defaults: Any) -> dict[str, Any]:
     """What the cell of parameters set when it last ran, and what papermill added to that.
 
     A misspelt name is refused, where papermill only warns. Other cells' variables are the reader's own.
+    With `defaults`, only those names are allowed, and one that was deleted from the cell gets its default.
     """
-    variables = vars(sys.modules["__main__"])
+    variables, allowed = vars(sys.modules["__main__"]), list(defaults or allowed)
     cells = variables.get("In", [])
     starts = [place for place, cell in enumerate(cells) if cell.startswith(_OUR_CELL)]
     if not starts:  # Exported as a script, or with the cell's first line removed.
-        return {name: variables[name] for name in allowed if name in variables}
+        return defaults | {name: variables[name] for name in allowed if name in variables}
     ours, *later = cells[starts[-1] :]
     source = "\n".join([ours, *[cell for cell in later if cell.startswith(_PAPERMILLS_CELL)][-1:]])
     names = [
@@ -59,25 +66,31 @@ def read_parameters(allowed: Sequence[str] = tuple(_OF_A_RUN)) -> dict[str, Any]
             raise InputError(
                 f"{name} is {value}, which is several values. Write a decimal with a point: 0.3."
             )
-    variables.update(given)
-    return given
+    variables.update(defaults | given)
+    return defaults | given
 
 
 class Experiment:
-    """One run. `parameters` may hold any of `Settings`, and `data`, `out` and `store_folder`.
+    """One run. `parameters` may hold any of `Settings`, and `data`, `out`, `store_folder` and `controls`.
 
     A study also passes the name that it `planned` for the run.
     """
 
     def __init__(self, method: str, parameters: Mapping[str, Any]) -> None:
         values = {name: parameters[name] for name in _OF_A_RUN if name in parameters}
-        data, out, stored, planned = (values.pop(name, None) for name in _PLACES)
+        data, out, stored, planned, controls = (values.pop(name, None) for name in _PLACES)
+        self.controls, self.in_study = str(controls).lower() not in ("false", "0", "no"), bool(planned)
         self.settings = settings = make_settings(values | {"method": method})
         whole = load_dataset(settings.dataset, data, settings.width_and_height)
         dataset = resplit(whole, settings.folds, own_fold(settings, whole), settings.split_seed)
         dataset = all_for_training(dataset) if settings.all_images else dataset
         if planned and settings.run_name(seen_by(settings, dataset).fingerprint) != planned:
             raise InputError(f"The data or the settings changed since the run {planned} was planned.")
+        if not stored and dataset.evidence == "simulated" and settings.store != "never":
+            stored = course_cache() / "store"  # Drawing the images takes as long as a short run.
+            with suppress(store.NoRoom):
+                for layer in settings.spec.layers:
+                    store.build(dataset, stored, layer, 1, progress=False)
         self.dataset = (
             store.attach(dataset, Path(stored)) if stored and settings.store != "never" else dataset
         )
@@ -91,9 +104,14 @@ class Experiment:
         print(f"{settings.spec.title} on {dataset.name} ({dataset.evidence}). Images: {sizes}.")
 
     def on_defaults(self, dataset: str, **saved: Any) -> bool:
-        """Whether this is the run that the notebook was saved with, whose scores have a known range."""
+        """Whether this is the run that the notebook was saved with, which copies of older ones ask."""
         usual = make_settings({"dataset": dataset, "method": self.settings.method, "lr": 3e-3, **saved})
         return self.settings == usual and self.out == Path(self._scratch.name)
+
+    def examples(self, count: int = 8) -> tuple[Rows, torch.Tensor]:
+        """Some training rows, and their images."""
+        rows = self.dataset.examples(count)
+        return rows, torch.from_numpy(self.dataset.images(rows))
 
     def show_images(self, rows: Mapping[str, Any], columns: Any = ()) -> None:
         """A sheet with a named row for each batch of images, and the numbers behind it."""
@@ -101,16 +119,34 @@ class Experiment:
         names = [self.dataset.classes[label] for label in self.dataset.table.label[list(columns)]]
         show(sheet(np.stack(list(batches.values())), list(batches), names), photograph=True)
         for name, images in batches.items():
-            halves = (round(half.mean()) for half in np.array_split(images, 2, axis=-1))
-            print(f"{name}: mean {images.mean():.0f}, deviation {images.std():.0f}; left and right", *halves)
+            left, right = (round(half.mean()) for half in np.array_split(images, 2, axis=-1))
+            print(f"{name}: brightness {left} (left) and {right} (right), deviation {images.std():.0f}")
 
-    def train(self, **changes: Any) -> Run:
+    def train(self, into: Path | None = None, **changes: Any) -> Run:
         """Train, or resume, or find the finished run. `changes` replace settings, the method among them."""
         values = self.settings.model_dump()
         if "method" in changes:
             own = [*self.settings.spec.parameters, "definition"]
             values = {key: value for key, value in values.items() if key not in own}
-        return train(make_settings(values | changes), self.dataset, self.out)
+            values["fold"] = own_fold(self.settings, self.dataset)
+        settings = make_settings(values | changes)
+        return train(
+            settings,
+            self.dataset,
+            into or self.out,
+            None if self.in_study else progress_bar(settings.spec.title),
+        )
+
+    def show_scores(self, run: Run) -> None:
+        """The main metric on each split, at the checkpoint that the run's rule selects."""
+        metric, rule = self.dataset.metric, run.rule(self.settings.select)
+        scores = run.scores(rule).query("metric == @metric")
+        listed = ", ".join(
+            f"{split} {value:.1%}" for split, value in zip(scores.split, scores.value, strict=True)
+        )
+        print(
+            f"{TITLES[metric]}: {listed}" if listed else "It trained on all images, so none is left to score."
+        )
 
     def show_result(self, run: Run) -> float:
         """Draw the run's curves, print the selected checkpoint's scores, and return that on `test`."""
@@ -132,6 +168,27 @@ class Experiment:
             f"trained: step {run.picks[rule]};", ", ".join(f"{split} {x:.3f}" for split, x in scores.items())
         )
         return float(scores["test"])
+
+
+def course_cache() -> Path:
+    """Where notebooks share simulated images and controls' runs. Any edit to the library starts a new one."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return pooch.os_cache("tdlib") / "course" / hashlib.sha256(sources).hexdigest()[:12]
+
+
+def bar(text: str, done: int, total: int) -> HTML:
+    return HTML(f'<progress value="{done}" max="{total}"></progress> {escape(text)}')
+
+
+def progress_bar(title: str) -> Progress:
+    """Show a bar, and return what `train` calls to move it. For a finished run it stays full."""
+    handle = display(bar(title, 1, 1), display_id=True)
+
+    def update(stage: Settings, step: int, steps: int) -> None:
+        if handle and (step in (1, steps) or step % ceil(steps / 40) == 0):
+            handle.update(bar(f"{stage.spec.title}: step {step} of {steps}", step, steps))
+
+    return update
 
 
 def show(plot: Figure, photograph: bool = False) -> None:

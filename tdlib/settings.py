@@ -43,26 +43,26 @@ class Settings(BaseModel):
     size: str | None = None
     """`96` or `160x112`: the width and height that images are squashed to. Unset, the dataset's own."""
     folds: Count | None = Field(None, ge=1)
-    """Rotate the domains in this many folds, in place of the dataset's own splits."""
+    """Let the domains take turns at being tested, in this many folds, in place of the given splits."""
     fold: Count = Field(0, ge=0)
     """Which fold this run trains. A study runs them all."""
     split_seed: Count | None = Field(None, ge=0)
-    """Hold out other domains and groups, in place of the dataset's own splits."""
+    """Draw new splits with this seed, in place of the dataset's own."""
     all_images: bool = False
     """Train on every labelled image, and score none. A study sets it for its final model."""
     pretraining: bool = False
     """Whether this run is the first stage of SwAV. Training sets it."""
 
     model: str = "small_cnn"
-    """`small_cnn`, which is four stride-2 convolutions, or any name that timm takes."""
+    """`small_cnn`, a network of four convolutions, or any model that the library timm knows."""
     pretrained: bool = False
     """Start from timm's weights for `model`."""
     frozen: Number = Field(0.0, ge=0, le=1)
-    """With `pretrained`, the share of the featurizer's tensors, from the input on, that are not trained."""
+    """With `pretrained`, the share of the backbone's weight tensors, from the input on, left untrained."""
     probe: bool = False
-    """Freeze the whole backbone, embed each image once, and train only a head on those features."""
+    """Freeze the whole backbone, compute each image's features once, and train only a head on them."""
     views: Count = Field(2, ge=1)
-    """With `probe`, how many augmented copies of each training image are embedded."""
+    """With `probe`, how many augmented copies of each training image have their features computed."""
     steps: Count = Field(400, ge=1)
     """How many batches to train on."""
     epochs: Count | None = Field(None, ge=1)
@@ -72,7 +72,7 @@ class Settings(BaseModel):
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     """The optimiser."""
     lr: Number = Field(1e-3, gt=0)
-    """The learning rate. For DANN and CDAN it is the featurizer's, and the classifier's is ten times that."""
+    """The learning rate. For DANN and CDAN it is the backbone's, and the head's is ten times that."""
     weight_decay: Number = Field(0.0, ge=0)
     """The optimiser's weight decay."""
     momentum: Number = Field(0.9, ge=0, lt=1)
@@ -80,20 +80,20 @@ class Settings(BaseModel):
     schedule: Literal["constant", "cosine", "one_cycle"] = "cosine"
     """How the rate changes over the run. `one_cycle` rises for the first 30%."""
     lr_decay: Number = Field(1.0, gt=0, le=1)
-    """A further factor on the rate, applied at each `decay_at`."""
+    """The rate is multiplied by this after each epoch, or as `decay_at` says."""
     decay_at: Literal["epoch", "validation"] = "epoch"
-    """`validation` decays at every evaluation, as Irie et al.'s code does."""
+    """`validation` applies `lr_decay` after every evaluation, as Irie et al.'s code does."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """`auto` is mixed precision where the device has it. The papers use `float32`."""
+    """`auto` computes in 16 bits where the device is fast at that. The papers use `float32`."""
 
     evaluations: Count = Field(5, ge=1)
-    """The least number of evaluations, evenly spaced. A run of fewer steps is evaluated at each."""
+    """Score the model at least this many times during the run, at even intervals."""
     each_epoch: bool = False
     """Evaluate at the end of each epoch."""
     validate_every: Count | None = Field(None, ge=1)
     """Evaluate every so many steps from each epoch's start, and at its end."""
     within_epoch: Literal["all", "validation", "val"] = "all"
-    """Which splits are scored within an epoch. A new best checkpoint is always scored on all."""
+    """What is scored within an epoch: `all`, both `validation` splits, or `val` alone."""
 
     p: Number | None = Field(None, ge=0, le=1)
     """The probability that the augmentation is applied."""
@@ -106,9 +106,9 @@ class Settings(BaseModel):
     box_aware: bool | None = None
     """Whether Cutout spares the animals' boxes."""
     alpha: Number | None = Field(None, gt=0)
-    """MixUp, CutMix and LISA draw λ from Beta(α, α)."""
+    """MixUp, CutMix and LISA draw their proportion from Beta(α, α). A larger α mixes more evenly."""
     mix: Literal["mixup", "cutmix"] | None = None
-    """How LISA mixes."""
+    """Whether LISA mixes two images by `mixup` or by `cutmix`."""
     domains_per_batch: Count | None = Field(None, ge=2)
     """How many domains a batch is drawn from, if there are as many."""
     penalty: Number | None = Field(None, ge=0)
@@ -120,9 +120,9 @@ class Settings(BaseModel):
     group_lr: Number | None = Field(None, ge=0)
     """The step size for Group DRO's weights."""
     inner_steps: Count | None = Field(None, ge=1)
-    """Fish's steps, each on one domain, for each meta step."""
+    """How many steps Fish takes, each on one domain, before it goes part of the way back."""
     meta_lr: Number | None = Field(None, gt=0, le=1)
-    """How far Fish's meta step goes."""
+    """The share of the weights' change over those steps that Fish keeps."""
     teacher: Literal["erm", "randaugment"] | None = None
     """The method that trains Noisy Student's first teacher."""
     rounds: Count | None = Field(None, ge=1, le=20)
@@ -139,11 +139,11 @@ class Settings(BaseModel):
     """The learning rate of SwAV's pretraining. Unset, `lr`."""
 
     select: str | None = None
-    """The selection rule that the study reports. Unset, the main metric on `val`, or without one `last`."""
+    """The rule that picks the checkpoint. Unset, the best on `val`, or with no such split the last."""
     device: str = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:1` or `mps`."""
     workers: Count = Field(4, ge=0)
-    """Threads that decode images when there is no store."""
+    """Threads that read image files during training, if the images were not decoded beforehand."""
     store: Literal["auto", "always", "never"] = "auto"
     """Whether a study decodes its images once, into `store/`. `auto` does if the disk has room."""
     compile: bool = False

@@ -2,14 +2,16 @@ import os
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tdlib.methods import METHODS
+from tdlib.methods import ANY_METHOD, METHODS
 from tdlib.notebook import Experiment
+from tdlib.study.kernels import without_lesson
 from tdlib.study.params import packaged
 
 FOLDER = packaged("notebooks")
@@ -28,6 +30,22 @@ def test_a_notebook_has_parameters_outputs_and_no_trace_of_a_machine(path):
         r"/(tmp|home|root|work|Users)/", "".join(output.get("text", "") for output in outputs)
     )
     assert path.stem == "00_start_here" or f"({path.name})" in NOTEBOOKS[0].read_text(encoding="utf-8")
+    assert not any(re.search(r"^\s*assert ", cell.source, re.MULTILINE) for cell in cells)
+
+
+def test_each_notebook_ends_with_a_link_to_the_next():
+    for path, following in pairwise(NOTEBOOKS):
+        assert f"({following.name})" in nbformat.read(path, 4).cells[-1].source
+
+
+@pytest.mark.parametrize("name", sorted({ANY_METHOD, *(method.notebook for method in METHODS.values())}))
+def test_a_study_executes_the_run_and_not_the_lesson(name):
+    code = [
+        cell.source for cell in without_lesson(FOLDER / f"{name}.ipynb").cells if cell.cell_type == "code"
+    ]
+    assert (
+        len(code) == 3 and "".join(code).count("experiment.train(") == 1 and "compare(" not in "".join(code)
+    )
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -51,39 +69,43 @@ def test_plain_papermill_trains_with_its_parameters_and_refuses_a_misspelt_one(t
     refused = papermill("sigmma=0.1")
     assert refused.returncode and "Did you mean 'sigma'" in refused.stderr
     assert papermill("seed=1", "steps=5", "pretrained=false", "out=runs").returncode == 0
-    assert len(list(tmp_path.glob("runs/sim-hospitals-stain_jitter-seed1-*/weights/step-5.safetensors"))) == 1
+    (run,) = tmp_path.glob("runs/*")  # The controls are kept elsewhere.
+    assert (
+        run.name.startswith("sim-hospitals-stain_jitter-seed1-")
+        and (run / "weights/step-5.safetensors").exists()
+    )
 
 
 @pytest.mark.slow
-def test_a_broken_augmentation_fails_nbval(tmp_path):
-    """The mistake is a real one: the logarithm of values from 0 to 1."""
+def test_a_method_that_never_reaches_training_fails_nbval(tmp_path):
+    """The lesson's own checks still pass here, since the augmentation itself is sound."""
     notebook = nbformat.read(FOLDER / "30_stain_jitter.ipynb", 4)
-    last = next(n for n, cell in enumerate(notebook.cells) if "show_images" in cell.source)
-    notebook.cells = notebook.cells[: last + 1]
-    nbformat.write(notebook, tmp_path / "whole.ipynb")
-    mistake = """
-import tdlib.augment.stain_jitter as module
-right = module.jitter_stains
-white = np.log(255) * np.linalg.inv(module.STAINS).sum(axis=0)
-module.jitter_stains = lambda images, alpha, beta: right(images, alpha, beta + (alpha - 1) * white)
+    kept = ("# Parameters", "Experiment(", "experiment.train()", "compare(")
+    cells = [
+        cell for cell in notebook.cells if cell.cell_type == "code" and any(map(cell.source.count, kept))
+    ]
+    cells[0].source += "\nsteps = 8"
+    cells[1].source += """
+from tdlib.train.batches import Batches
+Batches.inputs = lambda self, rows, step: (self.plain(rows), self.targets(rows))
+import tdlib.course.answers
+tdlib.course.answers.course_cache = lambda: experiment.out
 """
-    notebook.cells[last].source = mistake + notebook.cells[last].source
-    nbformat.write(notebook, tmp_path / "broken.ipynb")
+    notebook.cells = cells
+    nbformat.write(notebook, tmp_path / "dead.ipynb")
     options = [
         "--nbval",
         "--nbval-current-env",
         "--nbval-sanitize-with",
         FOLDER / "nbval.cfg",
-        "-rf",
         "--color=no",
+        "-vv",
     ]
-    pytest_path = Path(sys.executable).with_name("pytest")
-    environment = os.environ | {"PYTEST_ADDOPTS": ""}
+    command, environment = Path(sys.executable).with_name("pytest"), os.environ | {"PYTEST_ADDOPTS": ""}
     result = subprocess.run(
-        [pytest_path, *options], cwd=tmp_path, capture_output=True, text=True, env=environment
+        [command, *options], cwd=tmp_path, capture_output=True, text=True, env=environment
     )
-    assert re.findall(r"^FAILED \S*?(\w+)\.ipynb", result.stdout, re.MULTILINE) == ["broken"]
-    assert "Cell outputs differ" in result.stdout and "5 passed" in result.stdout
+    assert "1 failed, 3 passed" in result.stdout and "Stain jitter changed nothing" in result.stdout
 
 
 @pytest.mark.slow

@@ -100,7 +100,7 @@ def _invariance(scores: Scores) -> Finding:
     ours, *rivals = _need(scores, scores.traits.targeted, scores.traits.adversary, "lisa")
     rival, splits = _best(scores, rivals), (_id_split(scores), "test")
     both = [scores.difference(ours, rival, split) for split in splits]
-    note = "The less favourable of the two is shown. "
+    note = "The claim needs a gain both ID and OOD, and the weaker result is shown. "
     note += f"The better rival is {rival.title}: ID {both[0].text()}, OOD {both[1].text()}."
     if erm := scores.main("erm"):
         note += " Against ERM: ID {}, OOD {}.".format(
@@ -142,8 +142,8 @@ def _between_rules(scores: Scores, other: str) -> tuple[Row, Row]:
 
 
 def _with_gap_on_validation(scores: Scores, rows: tuple[Row, Row]) -> Finding:
-    gap = 100 * (scores.by_seed(rows[0], "val") - scores.by_seed(rows[1], "val")).mean()
-    note = f"On validation the gap is {gap:+.1f}, which noise alone makes positive."
+    gap = (scores.by_seed(rows[0], "val") - scores.by_seed(rows[1], "val")).mean()
+    note = f"The gap on validation, {Interval(gap).text()}, is no evidence: the choice was made there."
     return scores.difference(*rows), note
 
 
@@ -187,7 +187,7 @@ def _small_batch(scores: Scores) -> Finding:
     rows = Row("erm", "+ higher lr"), Row("erm", "batch 64")
     if not set(rows) <= set(scores.rows):
         raise NotRun("Needs ERM's variants '+ higher lr' and 'batch 64'.")
-    notes = [f"{row.variant.capitalize()}: {_work(scores, row)}." for row in rows]
+    notes = [f"The variant '{row.variant}' takes {_work(scores, row)}." for row in rows]
     if (control := Row("erm", "batch 64, equal steps")) in scores.rows:
         gap = scores.difference(rows[0], control).text()
         notes.append(f"Against batch 64 with as many steps ({_work(scores, control)}): {gap}.")

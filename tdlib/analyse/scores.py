@@ -28,7 +28,7 @@ class Row(NamedTuple):
     @property
     def title(self) -> str:
         if self.by_fold:
-            return "by fold: " + " / ".join(row.title for _, row in self.by_fold)
+            return " / ".join(row.title for _, row in self.by_fold) + " (one for each fold)"
         name = METHODS[self.method].title if self.method in METHODS else self.method
         return name + ("" if self.variant == DEFAULT_VARIANT else f", {self.variant}")
 

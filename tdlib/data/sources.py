@@ -30,6 +30,7 @@ SOURCES = {
     "sim-cameras": Source("cameras", "sim.cameras:read"),
     "sim-hospitals": Source("pathology", "sim.hospitals:read"),
     "sim-land": Source("land", "sim.land:read"),
+    "sim-smears": Source("pathology", "sim.smears:read", unlabelled_from="Use sim-hospitals"),
     "cct-night": Source("cameras", "samples.cct_night:read", "cct-night"),
     "radboud-to-utrecht": Source(
         "pathology",

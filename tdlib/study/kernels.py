@@ -8,6 +8,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from queue import SimpleQueue
 
+import nbformat
 import papermill
 
 from tdlib.methods import ANY_METHOD
@@ -54,6 +55,13 @@ def run_here(tasks: Sequence[Task], slots: Sequence[Slot]) -> Outcomes:
                 waiting = wait(waiting, timeout=0.2).not_done
 
 
+def without_lesson(path: Path) -> nbformat.NotebookNode:
+    """The cells that make the run. Those tagged `lesson` teach the method, and would train its controls."""
+    notebook = nbformat.read(path, 4)
+    notebook.cells = [cell for cell in notebook.cells if "lesson" not in cell.metadata.get("tags", [])]
+    return notebook
+
+
 def _execute(task: Task, slot: Slot, started: Callable[[BaseProcess], None]) -> str | None:
     name = ANY_METHOD if task.settings.all_images else task.settings.spec.notebook
     run, source = task.run, packaged("notebooks") / f"{name}.ipynb"
@@ -63,8 +71,8 @@ def _execute(task: Task, slot: Slot, started: Callable[[BaseProcess], None]) -> 
     with tempfile.TemporaryDirectory() as sockets:
         try:
             papermill.execute_notebook(
-                # papermill fills braces in a path from the parameters.
-                *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, running)),
+                without_lesson(source),
+                str(running).replace("{", "{{").replace("}", "}}"),  # papermill fills braces from parameters.
                 parameters=task.parameters,
                 kernel_name="python3",
                 kernel_manager_class=manager(slot, Path(sockets), log, started),

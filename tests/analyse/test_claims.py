@@ -34,7 +34,7 @@ def test_the_best_baseline_is_chosen_on_validation():
 def test_a_claim_that_lacks_a_method_is_not_run():
     claims = judged(records({"erm": steady(0.3), "copy_paste_same_y": steady(0.5, id_test=0.7, wobble=2)}))
     assert claims.verdict["copy-paste-id"] == "contradicted"
-    assert set(claims.verdict.drop("copy-paste-id")) == {"not run"} and len(CLAIMS) == 13
+    assert set(claims.verdict.drop("copy-paste-id")) == {"not run"} and len(CLAIMS) == 14
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,8 @@ def test_small_batch_shows_both_sides_work_and_a_control_with_equal_steps():
         judged(made)
         .note["small-batch"]
         .startswith(
-            "+ higher lr: 880 steps on 17,600 images. Batch 64: 280 steps on 17,920 images. "
+            "The variant '+ higher lr' takes 880 steps on 17,600 images. "
+            "The variant 'batch 64' takes 280 steps on 17,920 images. "
             "Against batch 64 with as many steps (880 steps on 56,320 images): −2.0."
         )
     )
