@@ -40,4 +40,4 @@ dependencies:
   - types-pyyaml
   - pip
   - pip:
-      - --editable .[dev]  # pip adds only tdlib, and the checks' wilds, playwright and import-linter.
+      - --editable .[dev]  # pip adds only tdlib, and what else the checks and the site need.

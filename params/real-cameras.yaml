@@ -4,6 +4,8 @@ about: >-
   a small pretrained network is fine-tuned. Every method has the same untuned settings, small enough for two cores. Crop is
   not in the paper: it classifies the box. Like Foreground Only it uses the boxes at test time, and over half of them were
   drawn by people, which flatters both.
+  Noisy Student and SwAV also see half of the test frames without labels, and are scored on the other half, by turns.
+  Their training is far shorter than the published one, so a lead over them says little about their published scores.
 seeds: 3
 folds: 3
 model: mobilenetv3_small_100.lamb_in1k

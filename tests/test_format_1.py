@@ -33,7 +33,12 @@ def test_its_report_is_rebuilt(study, with_runs):
     report(study)
     for name in ("results.csv", "claims.csv"):
         stored = pd.read_csv(STORED / name).drop(columns="note", errors="ignore")
-        pd.testing.assert_frame_equal(pd.read_csv(study / name)[stored.columns], stored)
+        rebuilt = pd.read_csv(study / name)[stored.columns]
+        if "claim" in stored:  # A later release may know more claims, which these runs cannot judge.
+            known = rebuilt.claim.isin(stored.claim)
+            assert set(rebuilt.verdict[~known]) <= {"not run"}
+            rebuilt = rebuilt[known].reset_index(drop=True)
+        pd.testing.assert_frame_equal(rebuilt, stored)
 
 
 def test_its_weights_predict_as_they_did(study, tmp_path):

@@ -40,7 +40,9 @@ def random_views(images: Tensor, scale: tuple[float, float], size: tuple[int, ..
     """One view of each image, of the height and width `size`."""
     windows = send(draw_windows(len(images), scale, rng), images.device)
     grid = affine_grid(windows, [len(images), 3, *size], align_corners=False)
-    views = to_bytes(grid_sample(images.float(), grid, padding_mode="border", align_corners=False))
+    # The two are alike this near the image's edge, and before torch 2.13 MPS has no "border".
+    edge = "reflection" if images.is_mps else "border"
+    views = to_bytes(grid_sample(images.float(), grid, padding_mode=edge, align_corners=False))
     views = ColourJitter(strength=0.8, p=0.8)(views, rng=rng)
     greyed, blurred = (np.flatnonzero(rng.random(len(images)) < p) for p in (0.2, 0.5))
     each_piece(views, greyed, lambda some, _: to_bytes(grey(some)).repeat(1, 3, 1, 1))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 import joblib
+import torch
 from tqdm import tqdm
 
 from tdlib.data import store
@@ -136,4 +137,7 @@ def slots_for(tasks: Sequence[Task], jobs: int | None) -> list[Slot]:
         gpus = visible.split(",")[:count] if visible else [str(index) for index in range(count)]
     on_cpu = all(choose_device(name).type == "cpu" for name in devices)
     usual = min(cores, MOST_CPU_JOBS) if on_cpu else max(len(gpus), 1)
-    return share(min(jobs or usual, len(tasks)), cores, gpus)
+    count = min(jobs or usual, len(tasks))
+    if os.environ.get("OMP_NUM_THREADS"):  # The user's limit holds for each job.
+        cores = min(cores, count * torch.get_num_threads())
+    return share(count, cores, gpus)
