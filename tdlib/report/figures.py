@@ -1,7 +1,5 @@
 """The report's plots, the papers' among them. Each is drawn from records alone."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -45,12 +43,12 @@ def id_against_ood(scores: Scores) -> Figure:
     assert scores.id_split
     result = figure(8.5, max(4.2, 0.8 + 0.22 * len(scores.rows)))
     axes = result.subplots()
-    drawn: Counter[str] = Counter()
+    used: set[tuple[str, str]] = set()
     for row in scores.rows:
         x, y = (100 * scores.by_seed(row, split) for split in (scores.id_split, "test"))
         colour, first = FAMILIES[scores.method(row).family]
-        marker = [first, *_MARKERS.replace(first, "")][drawn[colour] % len(_MARKERS)]
-        drawn[colour] += 1
+        marker = next((each for each in first + _MARKERS if (colour, each) not in used), first)
+        used.add((colour, marker))
         axes.errorbar(
             x.mean(), y.mean(), np.nan_to_num(y.sem()), np.nan_to_num(x.sem()), color=colour, lw=0.8
         )
