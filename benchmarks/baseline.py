@@ -97,14 +97,14 @@ class Baseline:
         return self.resize(Image.composite(image, black, mask) if mask else black)
 
     def stain_jitter(self, row: int) -> Picture:
-        scale, shift = (2 * torch.rand(2, 3) - 1) * self.settings.own("sigma")
+        scale, shift = (2 * torch.rand(2, 3) - 1) * self.settings.hparam("sigma")
         stains = -torch.log(255 * to_tensor(self.erm(row)).permute(1, 2, 0) + EPSILON) @ UNMIX
         pixels = torch.exp(-(stains * (1 + scale) + shift) @ MIX) - EPSILON
         return to_pil_image((pixels / 255).clip(0, 1).permute(2, 0, 1))
 
     def randaugment(self, row: int) -> Picture:
         image = self.open(row)
-        for operation, low, high in random.choices(OPERATIONS, k=self.settings.own("k")):
+        for operation, low, high in random.choices(OPERATIONS, k=self.settings.hparam("k")):
             image = operation(image, random.uniform(low, high))
         return maybe_mirror(self.resize(image))
 
@@ -132,7 +132,7 @@ class Baseline:
         return image.resize(self.dataset.size, Image.Resampling.BILINEAR)
 
     def beta(self) -> float:
-        return self.rng.beta(self.settings.own("alpha"), self.settings.own("alpha"))
+        return self.rng.beta(self.settings.hparam("alpha"), self.settings.hparam("alpha"))
 
     def box(self, lam: float) -> tuple[int, int, int, int]:
         size = np.array(self.dataset.size)

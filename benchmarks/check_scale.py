@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image
 
-from tdlib.data.manifest import MAX_ROWS
+from tdlib.own.manifest import MAX_ROWS
 
 
 def rows(count: int) -> Iterator[tuple[str, str, str]]:

@@ -117,7 +117,7 @@ def measure(name: str, root: Path) -> dict[str, Any]:
     from tdlib.metrics import score
     from tdlib.settings import make_settings
     from tdlib.train import samplers
-    from tdlib.train.timeline import Timeline
+    from tdlib.train.schedule import Schedule
 
     seconds = {}
 
@@ -132,11 +132,11 @@ def measure(name: str, root: Path) -> dict[str, Any]:
     timed("fingerprint", lambda: dataset.fingerprint)
     settings = make_settings({"dataset": name, "method": "coral", "batch_size": 64})
     train, rng = dataset.rows("train"), np.random.default_rng(0)
-    timeline = Timeline(settings, len(train))
+    schedule = Schedule(settings, len(train))
 
     def sample_an_epoch() -> None:
         for make in (samplers.shuffled, samplers.by_domain):
-            list(map(make(dataset, settings, timeline), range(1, timeline.per_epoch + 1)))
+            list(map(make(dataset, settings, schedule), range(1, schedule.per_epoch + 1)))
 
     def score_every_split() -> None:
         for split in dataset.scored_splits:

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tdlib.errors import InputError, known
+from tdlib.errors import InputError, match_name
 
 HUB, LOCAL = "hf-hub:", "local-dir:"
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".pth", ".tar")
@@ -43,7 +43,7 @@ def configuration(model: str) -> dict[str, Any]:
         raise InputError(f"Cannot read {model} ({reason}).{advice * model.startswith(HUB)}") from None
     tagged = timm.list_pretrained()
     if model not in tagged and not timm.is_model_pretrained(model) and model not in timm.list_models():
-        meant = known("model", model, ["small_cnn", *timm.list_models(), *tagged])
+        meant = match_name("model", model, ["small_cnn", *timm.list_models(), *tagged])
         raise InputError(f"Unknown model {model!r}. Did you mean '{meant}'?")
     about = timm.get_pretrained_cfg(model)
     return about.to_dict() if about else {}

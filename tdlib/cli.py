@@ -100,7 +100,7 @@ def report(
 @app.command()
 def export(folder: StudyDir) -> None:
     """Write a WILDS study's predictions as leaderboard files."""
-    from tdlib.tools.export import export
+    from tdlib.study.export import export
 
     print(*export(folder), sep="\n")
 
@@ -113,7 +113,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Download a real sample from its public source."""
-    from tdlib.tools.fetch import fetch
+    from tdlib.data.samples.fetch import fetch
 
     print(fetch(name, data))
 
@@ -124,7 +124,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Count your images, and list every fault in them."""
-    from tdlib.data.own.check import check
+    from tdlib.own.check import check
 
     _show(found := check(path), as_json)
     if found.faults:
@@ -137,7 +137,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Show which epoch each selection rule picks, and what that costs on test."""
-    from tdlib.tools.audit import audit
+    from tdlib.analyse.audit import audit
 
     _show(audit(log_dir), as_json)
 
@@ -159,7 +159,7 @@ def predict(
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
 ) -> None:
     """Label new images, and with a study's folder mark those that need review."""
-    from tdlib.tools.predict import predict_files
+    from tdlib.own.predict import predict_files
 
     if predict_files(run_dir, images, out, device, target, pool, page):
         raise typer.Exit(1)
@@ -173,7 +173,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score any tool's predictions by domain, with intervals and paired differences."""
-    from tdlib.tools.score import score_files
+    from tdlib.own.score import score_files
 
     _show(score_files(predictions, data, metric), as_json)
 

@@ -30,7 +30,7 @@ class Part(BaseModel, frozen=True):
     def method(self) -> Method:
         if self.role == "built-in":
             return METHODS[self.target]
-        own = Method("", "", "own", arguments=self.parameters, source=self.source)
+        own = Method("", "", "custom", arguments=self.parameters, source=self.source)
         if self.role == "objective":
             return replace(own, objective=self.target)
         gate = {} if self.at_evaluation or "p" in self.takes else {"p": 1.0}
@@ -57,19 +57,19 @@ class Definition(BaseModel, frozen=True):
         return Method(
             name,
             ANY_METHOD,
-            "own",
+            "custom",
             parts=tuple(parts),
             at_evaluation=any(part.at_evaluation for part in parts),
-            looks=max(part.looks for part in parts),
+            n_inputs=max(part.n_inputs for part in parts),
             objective=trained.objective,
             sampler=sampled.sampler,
             feed=trained.feed,
-            after=next((part.after for part in parts if part.after), None),
+            pretrain_stage=next((part.pretrain_stage for part in parts if part.pretrain_stage), None),
             parameters={key: value for part in [sampled, *parts] for key, value in part.parameters.items()},
             needs=needs,
             layers=tuple(dict.fromkeys(layers)),
             control=self.control or self.sampler,
-            adapts=any(part.adapts for part in [*parts, sampled]),
+            adapter=any(part.adapter for part in [*parts, sampled]),
             revision=sum(part.revision for part in parts),
         )
 

@@ -28,7 +28,7 @@ def _plain(name: str) -> str:
     return name.strip().lower().replace("-", "_").replace(" ", "_")
 
 
-def known(what: str, name: object, names: Collection[str]) -> str:
+def match_name(what: str, name: object, names: Collection[str]) -> str:
     """The one of `names` that is meant, in any letter case and with any of `-`, `_` or a space.
 
     Anything else is refused, with the nearest name if one is near and with all of them if none is.

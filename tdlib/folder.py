@@ -104,7 +104,7 @@ class StudyFolder:
     def finished(self) -> list[tuple[Entry, Run]]:
         """The runs that count: each trained to its end, and its notebook did not fail."""
         runs = [(entry, self.run(entry.run)) for entry in self.entries]
-        if damage := [each for _, run in runs if (each := run.damage)]:
+        if damage := [each for _, run in runs if (each := run.corruption)]:
             raise Damaged(
                 f"{' '.join(damage[:5])} Copy it again, or run the study again to train that run anew."
             )

@@ -8,8 +8,8 @@ Need = Literal["domains", "boxes", "foregrounds", "backgrounds", "stain", "unlab
 images without labels."""
 
 
-class Traits(NamedTuple):
-    places: str
+class DatasetKind(NamedTuple):
+    domain_noun: str
     """What its domains are called."""
     offers: frozenset[Need]
     figures: tuple[str, ...] = ()
@@ -20,19 +20,19 @@ class Traits(NamedTuple):
     """The adversarial method that they compare that with."""
 
 
-KINDS: dict[str, Traits] = {
-    "cameras": Traits(
+KINDS: dict[str, DatasetKind] = {
+    "cameras": DatasetKind(
         "cameras",
         frozenset({"domains", "boxes", "foregrounds", "backgrounds", "unlabelled"}),
         ("above-the-line", "irie-figure-1", "irie-table-1"),
         targeted="copy_paste_same_y",
         adversary="cdan",
     ),
-    "pathology": Traits(
+    "pathology": DatasetKind(
         "hospitals",
         frozenset({"domains", "boxes", "stain", "unlabelled"}),
         targeted="stain_jitter",
         adversary="dann",
     ),
-    "land": Traits("years", frozenset({"domains", "boxes"}), ("irie-table-2",)),
+    "land": DatasetKind("years", frozenset({"domains", "boxes"}), ("irie-table-2",)),
 }

@@ -34,7 +34,7 @@ class Method:
         "unlabelled",
         "control",
         "beyond",
-        "own",
+        "custom",
     ]
     augmentation: str | None = None
     """A class in `tdlib.augment`, as `module:Class`. It is given the settings that it names."""
@@ -42,7 +42,7 @@ class Method:
     """Further arguments for the augmentation."""
     at_evaluation: bool = False
     """Whether the augmentation is applied when scoring too."""
-    looks: int = 1
+    n_inputs: int = 1
     """How many images, stacked as channels, its augmentation makes of one. Their features are joined."""
     objective: str = "erm:Erm"
     """A class in `tdlib.train.objectives`."""
@@ -50,7 +50,7 @@ class Method:
     """A function in `tdlib.train.samplers`."""
     feed: str = "labelled"
     """A function in `tdlib.train.feeds`, which turns the sampler's rows into a batch."""
-    after: Literal["teacher", "pretraining"] | None = None
+    pretrain_stage: Literal["teacher", "pretraining"] | None = None
     """The stage that is trained first, as a run of its own."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """Its own settings, with their defaults. A default may be a mapping from the kind of dataset."""
@@ -64,7 +64,7 @@ class Method:
     """The pixels that it reads, and so what a study stores."""
     control: str | None = None
     """The method that has all of this one but its idea: the same flip, say, or the same sampler."""
-    adapts: bool = False
+    adapter: bool = False
     """Whether, under `probe`, it gets a small layer to train, as a method that shapes features must."""
     revision: int = 0
     """Raised when its results are corrected, so that it does not take up the runs from before."""
@@ -84,7 +84,7 @@ class Method:
         return self.at_evaluation and bool({"foregrounds", "boxes"}.intersection(self.needs))
 
     @property
-    def draws(self) -> bool:
+    def stochastic(self) -> bool:
         """Whether it shows an image in another way each time."""
         return any(part.augmentation and not part.at_evaluation for part in self.each_part)
 
@@ -239,7 +239,7 @@ METHODS = {
         tuned_by={"pathology": "domain_probe"},
         needs=("domains",),
         control="erm_by_domain",
-        adapts=True,
+        adapter=True,
     ),
     "cdan": Method(
         "CDAN",
@@ -252,7 +252,7 @@ METHODS = {
         tuned_by={"pathology": "domain_probe"},
         needs=("domains",),
         control="erm_by_domain",
-        adapts=True,
+        adapter=True,
     ),
     "coral": Method(
         "CORAL",
@@ -263,7 +263,7 @@ METHODS = {
         parameters={**_DOMAINS, "penalty": _by_kind(10.0, 0.1, 0.1)},
         needs=("domains",),
         control="erm_by_domain",
-        adapts=True,
+        adapter=True,
         revision=1,
     ),
     "irm": Method(
@@ -275,7 +275,7 @@ METHODS = {
         parameters={**_DOMAINS, "penalty": _by_kind(1.0, 10.0, 1.0), "warmup_steps": 500},
         needs=("domains",),
         control="erm_by_domain",
-        adapts=True,
+        adapter=True,
     ),
     "group_dro": Method(
         "Group DRO",
@@ -305,7 +305,7 @@ METHODS = {
         augmentation="randaugment:RandAugment",
         objective="noisy_student:NoisyStudent",
         feed="pseudo_labelled",
-        after="teacher",
+        pretrain_stage="teacher",
         parameters={"p": 1.0, "k": 2, "teacher": "erm", "rounds": 1},
         search={"cameras": _RATE},
         needs=("unlabelled",),
@@ -315,11 +315,11 @@ METHODS = {
         "SwAV",
         "59_swav",
         "unlabelled",
-        after="pretraining",
+        pretrain_stage="pretraining",
         parameters={**_CROPS, "pretrain_epochs": None, "pretrain_lr": None},
         search={"cameras": _RATE},
         needs=("unlabelled",),
-        adapts=True,
+        adapter=True,
     ),
     "erm_by_domain": Method(
         "ERM, few domains a batch",
@@ -328,7 +328,7 @@ METHODS = {
         sampler="by_domain",
         parameters=_DOMAINS,
         needs=("domains",),
-        adapts=True,
+        adapter=True,
     ),
     "erm_balanced": Method(
         "ERM, domains balanced", "57_sampler_controls", "control", sampler="balanced", needs=("domains",)
@@ -357,7 +357,7 @@ METHODS = {
         "beyond",
         augmentation="crop:CropAndFrame",
         at_evaluation=True,
-        looks=2,
+        n_inputs=2,
         search={"cameras": _RATE},
         needs=("foregrounds",),
         layers=("images", "crops"),
@@ -373,12 +373,12 @@ PRETRAINING = Method(
     objective="swav:Swav",
     feed="crops",
     parameters=_CROPS,
-    adapts=True,
+    adapter=True,
 )
 """The first stage of `swav`. Its dataset is the unlabelled images."""
 
 ANY_METHOD = "85_your_own_method"
 """The notebook that runs whichever method it is given."""
 
-OWN_SETTINGS = {name for method in METHODS.values() for name in method.parameters}
+HPARAMS = {name for method in METHODS.values() for name in method.parameters}
 """The settings that only some methods have."""

@@ -47,11 +47,11 @@ def check_needs(settings: Settings, dataset: Dataset) -> None:
 
 def count_folds(settings: Settings, dataset: Dataset) -> int:
     """A method that borrows half of the test images as unlabelled runs each fold once for each half."""
-    twice = dataset.hides_labels and "unlabelled" in settings.spec.needs
+    twice = dataset.transductive and "unlabelled" in settings.spec.needs
     return (settings.folds or dataset.folds) * (2 if twice else 1)
 
 
-def own_fold(settings: Settings, dataset: Dataset) -> int:
+def data_fold(settings: Settings, dataset: Dataset) -> int:
     """Which of the dataset's folds the run is on. One that does not exist is left for `resplit` to refuse."""
     exists = settings.fold < count_folds(settings, dataset)
     return settings.fold % (settings.folds or dataset.folds) if exists else settings.fold
@@ -59,7 +59,7 @@ def own_fold(settings: Settings, dataset: Dataset) -> int:
 
 def seen_by(settings: Settings, dataset: Dataset) -> Dataset:
     """One fold of a dataset, as this run trains on it and scores it. The run is named after that."""
-    if settings.all_images and dataset.holds_out:
+    if settings.all_images and dataset.has_eval_splits:
         dataset = all_for_training(dataset)
     check_needs(settings, dataset)
     if "unlabelled" in settings.spec.needs:

@@ -25,9 +25,9 @@ from tdlib.data.dataset import Pixels, Rows
 from tdlib.data.pictures import grid
 from tdlib.data.sources import load_dataset
 from tdlib.data.splits import all_for_training, resplit
-from tdlib.errors import InputError, known
+from tdlib.errors import InputError, match_name
 from tdlib.metrics import TITLES
-from tdlib.needs import check_needs, own_fold, seen_by
+from tdlib.needs import check_needs, data_fold, seen_by
 from tdlib.record import Run
 from tdlib.report.style import BLUE, GREY, ORANGE, figure, sheet
 from tdlib.settings import Settings, make_settings
@@ -60,7 +60,7 @@ def read_parameters(allowed: Sequence[str] = tuple(_OF_A_RUN), **defaults: Any) 
         and isinstance(node.ctx, ast.Store)
         and not node.id.startswith("PAPERMILL_")
     ]
-    given = {known("parameter", name, allowed): variables[name] for name in names}
+    given = {match_name("parameter", name, allowed): variables[name] for name in names}
     for name, value in given.items():
         if isinstance(value, tuple):
             raise InputError(
@@ -82,7 +82,7 @@ class Experiment:
         self.controls, self.in_study = str(controls).lower() not in ("false", "0", "no"), bool(planned)
         self.settings = settings = make_settings(values | {"method": method})
         whole = load_dataset(settings.dataset, data, settings.width_and_height)
-        dataset = resplit(whole, settings.folds, own_fold(settings, whole), settings.split_seed)
+        dataset = resplit(whole, settings.folds, data_fold(settings, whole), settings.split_seed)
         dataset = all_for_training(dataset) if settings.all_images else dataset
         if planned and settings.run_name(seen_by(settings, dataset).fingerprint) != planned:
             raise InputError(f"The data or the settings changed since the run {planned} was planned.")
@@ -128,7 +128,7 @@ class Experiment:
         if "method" in changes:
             own = [*self.settings.spec.parameters, "definition"]
             values = {key: value for key, value in values.items() if key not in own}
-            values["fold"] = own_fold(self.settings, self.dataset)
+            values["fold"] = data_fold(self.settings, self.dataset)
         settings = make_settings(values | changes)
         return train(
             settings,
@@ -165,7 +165,8 @@ class Experiment:
         scores = run.scores(rule).query("metric == @metric").set_index("split").value
         print(f"{TITLES[metric]} at the checkpoint that {rule} selects")
         print(
-            f"trained: step {run.picks[rule]};", ", ".join(f"{split} {x:.3f}" for split, x in scores.items())
+            f"trained: step {run.selected_steps[rule]};",
+            ", ".join(f"{split} {x:.3f}" for split, x in scores.items()),
         )
         return float(scores["test"])
 

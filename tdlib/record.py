@@ -25,10 +25,10 @@ class Run:
     @property
     def finished(self) -> bool:
         """Whether it trained to its end, and its files are still whole."""
-        return self.about_path.exists() and not self.damage and self.about["finished"]
+        return self.about_path.exists() and not self.corruption and self.about["finished"]
 
     @property
-    def damage(self) -> str:
+    def corruption(self) -> str:
         """What is wrong with its files, if anything. Deleting weights, to save room, does no damage."""
         try:
             about: dict = self.about if self.about_path.exists() else {"finished": False}
@@ -74,7 +74,7 @@ class Run:
     def diverged(self) -> bool:
         return (
             self.about_path.exists()
-            and not self.damage
+            and not self.corruption
             and not self.about["finished"]
             and "diverged" in self.about
         )
@@ -135,7 +135,7 @@ class Run:
         return read_table(self.log_path)
 
     @cached_property
-    def picks(self) -> dict[str, int]:
+    def selected_steps(self) -> dict[str, int]:
         return select(self.log)
 
     def rule(self, name: str | None = None) -> str:
@@ -143,20 +143,20 @@ class Run:
         about = self.about
         usual = usual_rule(about["data"]["metric"], about["data"]["splits"])
         rule = name or about["settings"]["select"] or usual
-        if rule not in self.picks:
+        if rule not in self.selected_steps:
             raise InputError(
-                f"{self.folder.name} cannot be selected by {rule}. It has {', '.join(self.picks)}."
+                f"{self.folder.name} cannot be selected by {rule}. It has {', '.join(self.selected_steps)}."
             )
         return rule
 
     @property
-    def handed_on(self) -> Path:
+    def init_checkpoint(self) -> Path:
         """The weights that a later stage gets. `select` is not in a run's name, so it has no say here."""
         data = self.about["data"]
-        return self.weights_path(self.picks[usual_rule(data["metric"], data["splits"])])
+        return self.weights_path(self.selected_steps[usual_rule(data["metric"], data["splits"])])
 
     @property
-    def work(self) -> list[dict[str, Any]]:
+    def compute(self) -> list[dict[str, Any]]:
         """`run, steps, images`: for each earlier stage, and last for this run, what it trained on."""
         about = self.about
         images = about.get("images", about["steps"] * about["settings"]["batch_size"])
@@ -164,7 +164,9 @@ class Run:
 
     def scores(self, rule: str | None = None) -> pd.DataFrame:
         """`split, metric, value` at the checkpoint that the rule picks."""
-        at_step = self.log[(self.log.step == self.picks[self.rule(rule)]) & (self.log.split != "train")]
+        at_step = self.log[
+            (self.log.step == self.selected_steps[self.rule(rule)]) & (self.log.split != "train")
+        ]
         return at_step[["split", "metric", "value"]].reset_index(drop=True)
 
     def predictions(self, step: int) -> pd.DataFrame:

@@ -12,8 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tdlib.backbones import IMAGENET, identity, input_scale, located
 from tdlib.data.sources import SOURCES
 from tdlib.definition import Definition
-from tdlib.errors import InputError, bad_value, known
-from tdlib.methods import METHODS, OWN_SETTINGS, PRETRAINING, Method
+from tdlib.errors import InputError, bad_value, match_name
+from tdlib.methods import HPARAMS, METHODS, PRETRAINING, Method
 from tdlib.selection import RULES
 
 
@@ -177,7 +177,7 @@ class Settings(BaseModel):
     def width_and_height(self) -> tuple[int, int] | None:
         return (int(self.size.split("x")[0]), int(self.size.split("x")[1])) if self.size else None
 
-    def own(self, name: str) -> Any:
+    def hparam(self, name: str) -> Any:
         """One of the method's own settings, which `make_settings` has filled in."""
         value = getattr(self, name)
         assert value is not None, f"{self.method} has no {name}"
@@ -227,9 +227,9 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
     values: dict[str, Any] = {}
     choices = _CHOICES | ({"method": [str(given.get("method"))]} if given.get("definition") else {})
     for key, value in given.items():
-        name = known("setting", key, Settings.model_fields)
+        name = match_name("setting", key, Settings.model_fields)
         if value is not None and str(value).strip().lower() not in ("none", "null", "~"):
-            values[name] = known(name, value, choices[name]) if name in choices else value
+            values[name] = match_name(name, value, choices[name]) if name in choices else value
     if absent := [name for name in ("dataset", "method") if name not in values]:
         raise InputError(f"A run needs the setting '{absent[0]}'.")
     if "epochs" in values:
@@ -243,10 +243,12 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
         raise InputError(
             f"{values['method']} does not suit {values['dataset']}. It suits {', '.join(suited)}."
         )
-    if foreign := sorted(OWN_SETTINGS.intersection(values).difference(method.parameters)):
+    if foreign := sorted(HPARAMS.intersection(values).difference(method.parameters)):
         raise InputError(f"{values['method']} has no setting '{foreign[0]}'.")
     settings = _validated(method.defaults(kind) | values)
-    if not (settings.probe and (method.draws or method.after)):  # Runs that cannot differ have one name.
+    if not (
+        settings.probe and (method.stochastic or method.pretrain_stage)
+    ):  # Runs that cannot differ have one name.
         settings = settings.model_copy(update={"views": Settings.model_fields["views"].default})
     if settings.domains_per_batch and settings.batch_size < 2 * settings.domains_per_batch:
         raise InputError(

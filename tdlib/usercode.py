@@ -21,7 +21,7 @@ from typing import Any
 
 import joblib
 
-from tdlib.errors import InputError, known
+from tdlib.errors import InputError, match_name
 
 GIVEN = "<given>"
 _NOT_THEIRS = (Path(__file__).parent, *(Path(sysconfig.get_path(each)) for each in ("stdlib", "purelib")))
@@ -67,7 +67,7 @@ def files_of(reference: str) -> list[Path]:
     if not found[0].is_file():
         raise InputError(f"There is no {'file' if place.endswith('.py') else 'installed module'} {place}.")
     for path in found:
-        with blamed():
+        with user_traceback():
             nodes = list(ast.walk(ast.parse(path.read_bytes(), path)))
         names = [
             each.name for node in nodes for each in getattr(node, "names", ()) if type(each) is ast.alias
@@ -86,10 +86,10 @@ def load(reference: str, source: str) -> Callable[..., Any]:
             raise InputError(f"{name} was handed over in Python, and exists only in the program that did so.")
         if _digest(files := files_of(reference)) != source:
             raise InputError(f"{files[0]} has changed since this run was planned. Run the command again.")
-        with blamed():
+        with user_traceback():
             module = _run_file(files, source) if place.endswith(".py") else importlib.import_module(place)
         defined = [each for each, value in vars(module).items() if callable(value)]
-        _loaded[reference, source] = getattr(module, known(f"name in {files[0].name}", name, defined))
+        _loaded[reference, source] = getattr(module, match_name(f"name in {files[0].name}", name, defined))
     return _loaded[reference, source]
 
 
@@ -97,7 +97,7 @@ def build(reference: str, source: str, parameters: Mapping[str, Any], **supplied
     """What training calls: the class's instance, or the function. It gets the `supplied` that it names."""
     made = load(reference, source)
     given = {**parameters, **{name: supplied[name] for name in arguments_of(made) if name in supplied}}
-    with blamed():
+    with user_traceback():
         built = made(**given) if inspect.isclass(made) else partial(made, **given)
     if not callable(built):
         raise InputError(f"{reference} cannot be called. Give it a method __call__.")
@@ -105,7 +105,7 @@ def build(reference: str, source: str, parameters: Mapping[str, Any], **supplied
 
 
 @contextmanager
-def blamed() -> Iterator[None]:
+def user_traceback() -> Iterator[None]:
     """Turn an error in a user's code into a message that shows their own line."""
     try:
         yield

@@ -8,8 +8,8 @@ import pytest
 import torch
 import wilds_layouts as layouts
 
+from tdlib.analyse.audit import audit
 from tdlib.errors import InputError
-from tdlib.tools.audit import audit
 
 HEADER = "epoch,acc_avg,F1-macro_all\n"
 VAL = HEADER + "0,0.50,0.20\n1,0.70,0.25\n2,0.60,0.35\n3,0.70,0.30\n"

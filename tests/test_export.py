@@ -14,7 +14,7 @@ from tdlib.errors import InputError
 from tdlib.files import write_json, write_table
 from tdlib.folder import Entry, StudyFolder
 from tdlib.settings import make_settings
-from tdlib.tools.export import export
+from tdlib.study.export import export
 from tdlib.train import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:wilds")
@@ -80,7 +80,7 @@ def test_wilds_scores_the_files_as_we_do(name, root, tmp_path, monkeypatch):
 def test_the_studys_rule_picks_the_checkpoint(study):
     folder, entry = study
     run, exported = folder.run(entry.run), set()
-    for rule, step in run.picks.items():
+    for rule, step in run.selected_steps.items():
         folder.write([entry._replace(select=rule)])
         labels = [int(line) for path in export(folder.path) for line in path.read_text().splitlines()]
         rows = run.predictions(step).set_index("split").loc[["id_val", "id_test", "val", "test"]]
@@ -121,7 +121,7 @@ def test_what_cannot_be_exported(study, tmp_path):
     folder.write([entry, entry])
     refused("seed of another run")
     folder.write([entry])
-    step = run.picks[run.rule()]
+    step = run.selected_steps[run.rule()]
     write_table(run.predictions_path(step), run.predictions(step).query("split != 'test'"))
     refused("bytes of the")
     write_json(run.about_path, run.about | {"files": run.sizes()})
@@ -147,6 +147,6 @@ def test_a_run_on_the_mirror_is_refused(root, tmp_path):
 def test_on_windows_the_files_go_into_an_archive(study, monkeypatch):
     folder, _ = study
     plain = {f"{path.parent.name}/{path.name}": path.read_bytes() for path in export(folder.path)}
-    monkeypatch.setattr("tdlib.tools.export.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("tdlib.study.export.sys", SimpleNamespace(platform="win32"))
     with ZipFile(*export(folder.path)) as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == plain

@@ -8,9 +8,9 @@ from threading import Thread
 import pytest
 
 from tdlib.data import load_dataset
+from tdlib.data.samples import fetch as fetching
+from tdlib.data.samples.fetch import fetch
 from tdlib.errors import InputError, MissingData
-from tdlib.tools import fetch as fetching
-from tdlib.tools.fetch import fetch
 
 IMAGES = {f"deer/{number}.jpg": bytes([number]) * 2000 for number in range(4)}
 

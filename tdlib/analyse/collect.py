@@ -32,9 +32,9 @@ def collect(folder: StudyFolder) -> None:
         versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
         described[entry.run] = {name: about[name] for name in ("steps", "device", "precision")} | {
             "versions": versions,
-            "images": sum(stage["images"] for stage in run.work),
+            "images": sum(stage["images"] for stage in run.compute),
         }
-        for rule, step in run.picks.items():
+        for rule, step in run.selected_steps.items():
             facts = {"selected_by": rule, "primary": rule == primary, "evidence": about["data"]["evidence"]}
             results.append(run.scores(rule).assign(**entry._asdict(), **facts, step=step)[_RESULTS])
             if (rule == primary or entry.method in _EVERY_RULE) and (entry.run, step) not in confusion:
@@ -76,7 +76,7 @@ def load(folder: StudyFolder) -> list[Scores]:
         if final := about.get("final", {}).get(name):
             held_out = folder.read_record("held_out")
             own |= {"final": final, "held_out": held_out[held_out.dataset == name]}
-        own |= {"line": about["line"], "own_methods": about.get("methods", {})}
+        own |= {"line": about["line"], "custom_methods": about.get("methods", {})}
         if len(runs) and (scores := Scores(name=name, **facts, **own)).rows:
             every.append(scores)
     return every

@@ -21,7 +21,7 @@ def adopt(folder: StudyFolder) -> None:
     if (folder.path / "study.json").exists() and not folder.about.get("adopted"):
         return
     runs = [Run(path.parent) for path in sorted(folder.runs_path.glob("*/run.json"))]
-    if damage := [each for run in runs if (each := run.damage)]:
+    if damage := [each for run in runs if (each := run.corruption)]:
         raise Damaged(" ".join(damage[:5]))
     if not (runs := [run for run in runs if run.finished and run.about["data"]["splits"]]):
         raise InputError(f"{folder.path} is not a study's folder: it has no study.json, and no finished run.")
@@ -41,7 +41,7 @@ def adopt(folder: StudyFolder) -> None:
             )
         folds = settings.fold[(settings.dataset == own.dataset) & (settings.staged == own.staged)].nunique()
         entries[key] = Entry(run.folder.name, *key, folds, run.rule())
-        counts = run.predictions(run.picks["last"]).groupby(["split", "domain", "label"]).size()
+        counts = run.predictions(run.selected_steps["last"]).groupby(["split", "domain", "label"]).size()
         if not own.staged or (own.dataset, own.fold) not in census:
             census[own.dataset, own.fold] = counts.rename("n")
         facts = {fact: about["data"][fact] for fact in FACTS if fact in about["data"]}
@@ -60,7 +60,7 @@ def _described(settings: dict) -> dict:
     }  # Earlier releases lack some.
     flat = later | settings
     flat["staged"] = bool(
-        Settings.model_validate(settings).spec.after
+        Settings.model_validate(settings).spec.pretrain_stage
     )  # Such a method may run each fold twice.
     for number, part in enumerate((flat.pop("definition", None) or {"parts": []})["parts"]):
         flat |= part["parameters"] | {"code" + "'" * number: part["source"][:6] or part["target"]}
@@ -88,7 +88,7 @@ def combine(studies: Sequence[tuple[str, Scores]]) -> list[Scores]:
         }
         joined[place] = (
             [*names, study],
-            replace(first, own_methods=first.own_methods | scores.own_methods, **tables),
+            replace(first, custom_methods=first.custom_methods | scores.custom_methods, **tables),
         )
     every = []
     for names, scores in joined:

@@ -12,7 +12,7 @@ from tdlib import metrics
 from tdlib.analyse import intervals
 from tdlib.analyse.intervals import Interval
 from tdlib.folder import DEFAULT_VARIANT
-from tdlib.kinds import KINDS, Traits
+from tdlib.kinds import KINDS, DatasetKind
 from tdlib.methods import METHODS, Method
 
 
@@ -55,7 +55,7 @@ class Scores:
     census: pd.DataFrame
     colours: pd.DataFrame
     resampled_by: str = "domain"
-    own_methods: dict[str, dict] = field(default_factory=dict)
+    custom_methods: dict[str, dict] = field(default_factory=dict)
     """What the study recorded of the user's own methods."""
     final: list[dict] = field(default_factory=list)
     """The models that were trained on all images: the advised one first."""
@@ -64,7 +64,7 @@ class Scores:
     """The method that the report takes differences from."""
 
     @property
-    def traits(self) -> Traits:
+    def traits(self) -> DatasetKind:
         return KINDS[self.kind]
 
     @cached_property
@@ -75,7 +75,7 @@ class Scores:
 
     def method(self, row: Row) -> Method:
         return METHODS.get(row.method) or Method(
-            row.method, "", "own", **self.own_methods.get(row.method, {})
+            row.method, "", "custom", **self.custom_methods.get(row.method, {})
         )
 
     def control(self, row: Row) -> Row | None:
@@ -110,7 +110,7 @@ class Scores:
     @property
     def units(self) -> str:
         """What an interval resamples."""
-        return self.traits.places if self.resampled_by == "domain" else "patients"
+        return self.traits.domain_noun if self.resampled_by == "domain" else "patients"
 
     @property
     def id_split(self) -> str | None:

@@ -30,7 +30,7 @@ def make_augmentation(settings: Settings, dataset: Dataset, scoring: bool = Fals
 
 def _make(part: Method, settings: Settings, dataset: Dataset) -> Any:
     if part.source:
-        return Borrowed(part, dataset, settings.own("p") if part.parameters else 1)
+        return CustomAugmentation(part, dataset, settings.hparam("p") if part.parameters else 1)
     kind = resolve_name(f"tdlib.augment.{part.augmentation}")
     offered = {**settings.model_dump(), "dataset": dataset, **part.arguments}
     return kind(**{name: offered[name] for name in inspect.signature(kind).parameters})
@@ -48,7 +48,7 @@ class Chain:
         return images, targets
 
 
-class Borrowed:
+class CustomAugmentation:
     """A user's augmentation. It gets the images, and any of `targets`, `rows` and `rng` that it names."""
 
     def __init__(self, part: Method, dataset: Dataset, p: float) -> None:
@@ -67,7 +67,7 @@ class Borrowed:
             seed(int(rng.integers(2**32)))
         index = send(chosen, images.device)
         offered = {"targets": targets[index], "rows": rows[chosen], "rng": rng}
-        with usercode.blamed():
+        with usercode.user_traceback():
             result = self.change(images[index], **{name: offered[name] for name in self.wants})
         new, mixed = result if self.mixes and isinstance(result, tuple) else (result, offered["targets"])
         shape = (len(chosen), *images.shape[1:])

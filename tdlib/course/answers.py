@@ -31,7 +31,7 @@ def compare(experiment: Experiment, run: Run, *controls: str | Run) -> None:
     dataset = experiment.dataset
     if not (experiment.controls and dataset.scored_splits):
         return
-    ours, places = _title(run), KINDS[dataset.kind].places
+    ours, places = _title(run), KINDS[dataset.kind].domain_noun
     shared = {"p", "domains_per_batch", "inner_steps", "warmup_steps"}.intersection(
         experiment.settings.spec.parameters
     )
@@ -70,7 +70,7 @@ def compare(experiment: Experiment, run: Run, *controls: str | Run) -> None:
             print(f"At new {places}, {ours} is {abs(gap):.1f} points {side} {title}.")
         if inside and each[inside[0]] < guessing + (1 - guessing) / 4:
             print(f"{title} has hardly learnt, even at the training {places}. Try more steps.")
-    if dataset.hides_labels and "unlabelled" in experiment.settings.spec.needs:
+    if dataset.transductive and "unlabelled" in experiment.settings.spec.needs:
         print(f"{ours} was scored on half of the test images. A study also runs the other half.")
 
 

@@ -10,7 +10,7 @@ from tdlib.data import load_dataset
 from tdlib.data.sim.smears import RIM
 from tdlib.notebook import Experiment
 from tdlib.record import Run
-from tdlib.study.own_methods import define
+from tdlib.study.custom_methods import define
 
 
 def fault(augmentation: Callable) -> str:

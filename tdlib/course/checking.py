@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tdlib.course import capstone
 from tdlib.course.exercises import CASES
-from tdlib.errors import known
+from tdlib.errors import match_name
 
 
 def agree(lines: Any, library: Any, within: float = 1e-4) -> None:
@@ -35,7 +35,7 @@ def same_gradient(lines: Tensor, library: Tensor, model: nn.Module) -> None:
 
 def check(answer: Callable) -> None:
     """Say whether an exercise is right, and if not, what is wrong. The function's name says which it is."""
-    name = known("exercise", getattr(answer, "__name__", answer), [*CASES, "my_augmentation"])
+    name = match_name("exercise", getattr(answer, "__name__", answer), [*CASES, "my_augmentation"])
     try:
         fault = capstone.fault(answer) if name == "my_augmentation" else _fault(answer, name)
     except Exception as error:  # The reader's code may raise anything.

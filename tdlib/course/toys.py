@@ -66,7 +66,7 @@ def library(method: str, **settings: Any) -> tuple[Any, Batch]:
     points, labels, domains = two_domains((0.3, 0.8))
     torch.manual_seed(0)
     kind = resolve_name(f"tdlib.train.objectives.{made.spec.objective}")
-    return kind(ProbeHead(points, 2, adapts=True), made, 2, 0), Batch(
+    return kind(ProbeHead(points, 2, adapter=True), made, 2, 0), Batch(
         points, torch.eye(2)[labels], domains, [150, 150]
     )
 

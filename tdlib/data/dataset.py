@@ -73,11 +73,11 @@ class Dataset:
     """What an interval resamples: groups, where a few domains hold most of the rows."""
     read_unlabelled: Callable[[], Unlabelled] | None = field(default=None, repr=False)
     """Opens its images without labels, for the few methods that ask."""
-    hides_labels: bool = False
+    transductive: bool = False
     """Whether, having no such images, it lends those methods half of its test images without their labels."""
     unlabelled: "Dataset | None" = field(default=None, repr=False)
     """Those images, once `tdlib.data.unlabelled` has opened them. Every label in it is -1."""
-    holds_out: bool = True
+    has_eval_splits: bool = True
     """False if its images are all for training, or all to be labelled."""
     store: Path | None = field(default=None, repr=False)
     """The folder in which a study keeps what its runs share."""
@@ -85,7 +85,7 @@ class Dataset:
     """The `images`, `foregrounds` and `crops` that are decoded already."""
 
     def __post_init__(self) -> None:
-        if self.holds_out:
+        if self.has_eval_splits:
             refuse_leaks(self.name, self.table)
 
     @cached_property
@@ -136,7 +136,7 @@ class Dataset:
             "foregrounds": not boxed and not self.read_mask,
             "backgrounds": not known.isin([self.empty_label, -1]).any(),
             "unlabelled": not (self.unlabelled or self.read_unlabelled)
-            and not (self.hides_labels and self.groups[self.rows("test")].nunique() > 1),
+            and not (self.transductive and self.groups[self.rows("test")].nunique() > 1),
         }
         return frozenset(need for need in KINDS[self.kind].offers if not lacks.get(need))
 

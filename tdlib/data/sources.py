@@ -9,14 +9,14 @@ from typing import NamedTuple
 import pooch
 
 from tdlib.data.dataset import Dataset
-from tdlib.errors import MissingData, known
+from tdlib.errors import MissingData, match_name
 from tdlib.kinds import Kind
 
 
 class Source(NamedTuple):
     kind: Kind
     reader: str
-    """A function in `tdlib.data`, as `module:function`."""
+    """A function, as `module:function`."""
     files: str | None = None
     """What the reader gets: nothing, a sample's folder by name, the `data` folder or one's `own` path."""
     arguments: tuple[str, ...] = ()
@@ -27,25 +27,25 @@ class Source(NamedTuple):
 
 
 SOURCES = {
-    "sim-cameras": Source("cameras", "sim.cameras:read"),
-    "sim-hospitals": Source("pathology", "sim.hospitals:read"),
-    "sim-land": Source("land", "sim.land:read"),
-    "sim-smears": Source("pathology", "sim.smears:read", unlabelled_from="Use sim-hospitals"),
-    "cct-night": Source("cameras", "samples.cct_night:read", "cct-night"),
+    "sim-cameras": Source("cameras", "tdlib.data.sim.cameras:read"),
+    "sim-hospitals": Source("pathology", "tdlib.data.sim.hospitals:read"),
+    "sim-land": Source("land", "tdlib.data.sim.land:read"),
+    "sim-smears": Source("pathology", "tdlib.data.sim.smears:read", unlabelled_from="Use sim-hospitals"),
+    "cct-night": Source("cameras", "tdlib.data.samples.cct_night:read", "cct-night"),
     "radboud-to-utrecht": Source(
         "pathology",
-        "samples.camelyon16:read",
+        "tdlib.data.samples.camelyon16:read",
         "camelyon16-tiles",
         ("radboud", "utrecht"),
         unlabelled_from="Its one test slide cannot be both hidden and scored, so use utrecht-to-radboud",
     ),
     "utrecht-to-radboud": Source(
-        "pathology", "samples.camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")
+        "pathology", "tdlib.data.samples.camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")
     ),
-    "brca-m2c": Source("pathology", "samples.brca_m2c:read", "brca-m2c"),
+    "brca-m2c": Source("pathology", "tdlib.data.samples.brca_m2c:read", "brca-m2c"),
     "iwildcam": Source(
         "cameras",
-        "wilds.iwildcam:read",
+        "tdlib.data.wilds.iwildcam:read",
         "data",
         boxes_from="Unpack the authors' archive, CodaLab bundle 0x9c36b6027a32425b89d6dbfe2dc7999d, so that "
         "instance_masks/ or megadetector_results.json lies beside iwildcam_v2.0/",
@@ -53,13 +53,13 @@ SOURCES = {
     ),
     "camelyon17": Source(
         "pathology",
-        "wilds.camelyon17:read",
+        "tdlib.data.wilds.camelyon17:read",
         "data",
         unlabelled_from="Unpack WILDS's camelyon17_unlabeled_v1.0/ beside camelyon17_v1.0/",
     ),
-    "fmow": Source("land", "wilds.fmow:read", "data"),
-    "camera-traps": Source("cameras", "own.reader:read", "own", ("camera-traps",)),
-    "histology": Source("pathology", "own.reader:read", "own", ("histology",)),
+    "fmow": Source("land", "tdlib.data.wilds.fmow:read", "data"),
+    "camera-traps": Source("cameras", "tdlib.own.reader:read", "own", ("camera-traps",)),
+    "histology": Source("pathology", "tdlib.own.reader:read", "own", ("histology",)),
 }
 
 
@@ -74,9 +74,9 @@ def load_dataset(name: str, data: str | Path | None = None, size: tuple[int, int
     `data` is the folder that holds the datasets' folders, or this dataset's own folder or manifest.
     `size`, a width and a height, replaces the dataset's usual one.
     """
-    source = SOURCES[known("dataset", name, SOURCES)]
+    source = SOURCES[match_name("dataset", name, SOURCES)]
     where = [_locate(source.files, data)] if source.files else []
-    dataset = resolve_name(f"tdlib.data.{source.reader}")(*where, *source.arguments)
+    dataset = resolve_name(source.reader)(*where, *source.arguments)
     return replace(dataset, size=size) if size else dataset
 
 

@@ -62,7 +62,7 @@ def resplit(dataset: Dataset, folds: int | None = None, fold: int = 0, seed: int
 
 def all_for_training(dataset: Dataset) -> Dataset:
     table = dataset.table.assign(split=np.where(dataset.table.label >= 0, "train", "background"))
-    return replace(dataset, table=table, holds_out=False)
+    return replace(dataset, table=table, has_eval_splits=False)
 
 
 def _inseparable(table: pd.DataFrame) -> pd.Series:

@@ -14,7 +14,7 @@ from tdlib.data.dataset import Dataset, Unlabelled
 def with_unlabelled(dataset: Dataset, half: int = 0) -> Dataset:
     """The dataset with its `unlabelled` opened. That is a dataset of its own, which holds no label.
 
-    One that `hides_labels` gives up one `half`, 0 or 1, of its test groups, and then scores only the other.
+    One that `transductive` gives up one `half`, 0 or 1, of its test groups, and then scores only the other.
     Two runs therefore score every test image between them, and neither has seen an image that it scores.
     """
     table = dataset.table
@@ -32,7 +32,7 @@ def with_unlabelled(dataset: Dataset, half: int = 0) -> Dataset:
         table=rows,
         read_image=found.read_image,
         content=found.content,
-        holds_out=False,
+        has_eval_splits=False,
     )
     unlabelled = store.attach(unlabelled, dataset.store) if dataset.store else unlabelled
     return replace(dataset, table=table, unlabelled=unlabelled)

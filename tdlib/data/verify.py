@@ -21,8 +21,8 @@ THREADS = min(8, os.cpu_count() or 1)
 _CHUNK = 256
 
 
-class Sound(NamedTuple):
-    stamp: str
+class FileInfo(NamedTuple):
+    stat_key: str
     """The file's size and modification time."""
     sha256: str
     """A hash of its bytes, which is the same on every machine."""
@@ -41,19 +41,21 @@ class Sound(NamedTuple):
 
 
 Inspector = Callable[[Path], tuple[Any, ...]]
-"""Decodes a file and gives the fields of `Sound` from `width` on, or raises an InputError."""
+"""Decodes a file and gives the fields of `FileInfo` from `width` on, or raises an InputError."""
 
 
-def verify(folder: Path, names: Collection[str], kind: str, inspect: Inspector) -> dict[str, Sound | str]:
+def verify(folder: Path, names: Collection[str], kind: str, inspect: Inspector) -> dict[str, FileInfo | str]:
     """What each file holds, or else what is wrong with it. Each inspector has its own `kind` of cache."""
     key = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
     cache = Path(pooch.os_cache("tdlib")) / "verified-2" / f"{key}-{kind}.json"
     try:
-        known = {name: Sound(*facts) for name, facts in json.loads(cache.read_bytes()).items()}
+        known = {name: FileInfo(*facts) for name, facts in json.loads(cache.read_bytes()).items()}
     except (OSError, ValueError, TypeError, AttributeError):
         known = {}
-    found: dict[str, Sound | str] = {
-        name: known[name] for name in names if name in known and known[name].stamp == stamp(folder, name)
+    found: dict[str, FileInfo | str] = {
+        name: known[name]
+        for name in names
+        if name in known and known[name].stat_key == stat_key(folder, name)
     }
     new = sorted(set(names) - found.keys())
     bar = tqdm(desc=f"Checking {kind}", total=len(new), unit="file", delay=2)
@@ -64,21 +66,21 @@ def verify(folder: Path, names: Collection[str], kind: str, inspect: Inspector) 
                 found.update(zip(chunk, pool.map(lambda n: _open(folder, n, inspect), chunk), strict=True))
                 bar.update(len(chunk))
     finally:  # An interrupted check keeps what it has done.
-        if fresh := {name: sound for name in new if isinstance(sound := found.get(name), Sound)}:
+        if fresh := {name: sound for name in new if isinstance(sound := found.get(name), FileInfo)}:
             _save(cache, known | fresh)
     return found
 
 
-def check_images(folder: Path, names: Sequence[str]) -> list[Sound]:
+def check_images(folder: Path, names: Sequence[str]) -> list[FileInfo]:
     """Decode and hash a published dataset's files. All that are unsound are counted in one error."""
     found = verify(folder, names, "files", _stored_size)
     faults = [f"{name} ({fault.removeprefix('is ')})" for name in names if type(fault := found[name]) is str]
     if faults:
         raise InputError(f"{len(faults)} of {len(names)} images in {folder} cannot be read: {some(faults)}.")
-    return [sound for name in names if isinstance(sound := found[name], Sound)]
+    return [sound for name in names if isinstance(sound := found[name], FileInfo)]
 
 
-def refuse_copies(names: Sequence[str], splits: Sequence[str], checked: Sequence[Sound]) -> None:
+def refuse_copies(names: Sequence[str], splits: Sequence[str], checked: Sequence[FileInfo]) -> None:
     """Refuse a file that is in an OOD split and, under any name, in training too."""
     files = list(zip(names, splits, (each.sha256 for each in checked), strict=True))
     trained = {digest: name for name, split, digest in files if split in ("train", "background")}
@@ -91,7 +93,7 @@ def refuse_copies(names: Sequence[str], splits: Sequence[str], checked: Sequence
         raise InputError(f"The same image is in both train and an OOD split: {some(copies)}.")
 
 
-def stamp(folder: Path | str, name: str) -> str:
+def stat_key(folder: Path | str, name: str) -> str:
     try:
         status = os.stat(f"{folder}/{name}")  # noqa: PTH116  Building a Path costs more than the call.
     except (OSError, ValueError):
@@ -112,17 +114,17 @@ def _stored_size(path: Path) -> tuple[int, int]:
     return size
 
 
-def _open(folder: Path, name: str, inspect: Inspector) -> Sound | str:
-    before, path = stamp(folder, name), folder / name
+def _open(folder: Path, name: str, inspect: Inspector) -> FileInfo | str:
+    before, path = stat_key(folder, name), folder / name
     try:
         facts = inspect(path)
     except InputError as error:
         return str(error)
     with path.open("rb") as file:
-        return Sound(before, hashlib.file_digest(file, "sha256").hexdigest(), *facts)
+        return FileInfo(before, hashlib.file_digest(file, "sha256").hexdigest(), *facts)
 
 
-def _save(cache: Path, known: dict[str, Sound]) -> None:
+def _save(cache: Path, known: dict[str, FileInfo]) -> None:
     """Each process renames a whole file of its own into place. With no cache, a check is only slower."""
     with suppress(OSError):
         cache.parent.mkdir(parents=True, exist_ok=True)

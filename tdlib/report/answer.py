@@ -1,9 +1,9 @@
 """The report's opening: each dataset's answer, in two sentences."""
 
-from tdlib.analyse.advice import chance, change
 from tdlib.analyse.claims import baselines
 from tdlib.analyse.scores import Row, Scores
 from tdlib.metrics import TITLES
+from tdlib.own.advice import chance, change
 
 _EVIDENCE = {"simulated": "simulated images", "real-sample": "a real sample", "wilds": "WILDS"}
 
@@ -13,7 +13,7 @@ def answer(scores: Scores) -> list[str]:
     reference = scores.reference
     others = [row for row in scores.rows if row != reference]
     ours = scores.targeted if scores.targeted in others else scores.best(others) or next(iter(others), None)
-    where = f"At new {scores.traits.places} ({scores.name}, {_EVIDENCE[scores.evidence]})"
+    where = f"At new {scores.traits.domain_noun} ({scores.name}, {_EVIDENCE[scores.evidence]})"
     shown = ours or scores.rows[0]
     opening = f"{where}, {shown.title} scores {_percent(scores, shown)} {TITLES[scores.metric]}"
     if not (ours and reference):

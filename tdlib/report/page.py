@@ -17,14 +17,15 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from tdlib.analyse import claims
-from tdlib.analyse.advice import Advice, advise
 from tdlib.analyse.collect import collect, load
 from tdlib.analyse.gather import adopt, combine
 from tdlib.analyse.scores import Scores
-from tdlib.errors import Damaged, InputError, known
+from tdlib.errors import Damaged, InputError, match_name
 from tdlib.files import replacing, write_table, write_text
 from tdlib.folder import StudyFolder
-from tdlib.report import figures, quoted, review, tables
+from tdlib.own import review
+from tdlib.own.advice import Advice, advise
+from tdlib.report import figures, quoted, tables
 from tdlib.report.answer import answer
 from tdlib.report.style import figure, find_fonts
 from tdlib.table import Table
@@ -82,7 +83,7 @@ def draw_report(
     if len(studies) > 1:
         every = combine([(study.path.resolve().name, scores) for study, scores in loaded])
     if reference != "erm":
-        reference = known("reference", reference, {row.method: 0 for each in every for row in each.rows})
+        reference = match_name("reference", reference, {row.method: 0 for each in every for row in each.rows})
         every = [replace(each, compared_with=reference) for each in every]
     homes = {run: study for study, scores in loaded for run in scores.runs.run}
     runs = pd.concat(study.read_record("runs") for study in studies)

@@ -33,7 +33,7 @@ FAMILIES = {
     "domain": (BLUE, "v"),
     "unlabelled": (PINK, "<"),
     "control": (GREY, "X"),
-    "own": ("#000000", "h"),
+    "custom": ("#000000", "h"),
     "beyond": (PINK, "P"),
 }
 """A colour and a marker for each family of methods."""

@@ -79,7 +79,7 @@ def check_tables(scores: Scores) -> Iterator[Table]:
     if cells:
         caption = f"Each method minus its control, on {about}. {_intervals(scores)}"
         yield Table("controls", caption, ["Method", "Its control", *map(_SPLITS.__getitem__, splits)], cells)
-    if any(scores.method(row).after for row in scores.rows):
+    if any(scores.method(row).pretrain_stage for row in scores.rows):
         work = {row.title: scores.images_trained_on(row) for row in scores.rows}
         cells = [[title, f"{n:,.0f}", f"{n / min(work.values()):.1f}"] for title, n in work.items() if n > 0]
         caption = (

@@ -24,8 +24,8 @@ from tdlib.study.execution import decoded_for, slots_for
 from tdlib.study.plan import Task
 from tdlib.study.replicate import Replication
 from tdlib.train import devices
+from tdlib.train.schedule import Schedule
 from tdlib.train.stages import all_stages
-from tdlib.train.timeline import Timeline
 
 # What surrounds training is mostly Python, so it is counted in the time that one small plot takes to draw.
 _PLOTS_A_NOTEBOOK, _PLOTS_AN_EVALUATION, _PLOTS_A_DATASET, _PLOTS_A_RUN = 10, 1, 55, 2
@@ -90,17 +90,19 @@ def estimate_study(work: Replication, tuning: bool) -> Estimate:
             if (kind := settings.model_dump_json(include=_DECIDE_THE_PACE)) not in paces:
                 paces[kind] = stopwatch.pace(settings, dataset)
             pace, seen = paces[kind], seen_by(settings, dataset)
-            timeline, left = Timeline(settings, len(seen.rows("train"))), 1 - run.progress
+            schedule, left = Schedule(settings, len(seen.rows("train"))), 1 - run.progress
             streams = settings.store == "never" and not seen.pixels.keeps and not settings.probe
             reading = sum(decoding(dataset, layer) for layer in settings.spec.layers) if streams else 0
             scored = [
-                sum(len(seen.rows(s)) for s in timeline.scored_at(step, seen.scored_splits))
-                for step in timeline.evaluations
+                sum(len(seen.rows(s)) for s in schedule.scored_at(step, seen.scored_splits))
+                for step in schedule.evaluations
             ]
             labelled = (
-                len(seen.unlabelled.table) if seen.unlabelled and settings.spec.after == "teacher" else 0
+                len(seen.unlabelled.table)
+                if seen.unlabelled and settings.spec.pretrain_stage == "teacher"
+                else 0
             )
-            each["training"] += pace.start + left * timeline.steps * max(
+            each["training"] += pace.start + left * schedule.steps * max(
                 pace.step, reading * settings.batch_size
             )
             each["scoring"] += left * (sum(scored) + labelled) * max(pace.scored_image, reading)
@@ -172,7 +174,7 @@ def _embedding(stages: list[tuple[Settings, Dataset]], work: Replication) -> tup
     for settings, dataset in (each for each in stages if each[0].probe):
         method, backbone = settings.spec, (settings.dataset, settings.size, settings.model)
         looks = {str(method.augmentation) if method.at_evaluation else "": len(dataset.table)}
-        if method.draws:  # What is drawn from the training rows differs from fold to fold.
+        if method.stochastic:  # What is drawn from the training rows differs from fold to fold.
             own = settings.model_dump_json(include={"method", "definition", *method.parameters} - {"p"})
             made = make_augmentation(settings, dataset)
             fold = settings.fold if made.mixes or method.needs else None

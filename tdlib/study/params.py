@@ -11,12 +11,12 @@ import tdlib
 from tdlib.backbones import located
 from tdlib.data.sources import SOURCES
 from tdlib.definition import Definition
-from tdlib.errors import InputError, known, some
+from tdlib.errors import InputError, match_name, some
 from tdlib.files import read_yaml
 from tdlib.folder import DEFAULT_VARIANT
-from tdlib.methods import METHODS, OWN_SETTINGS, Method, Space
+from tdlib.methods import HPARAMS, METHODS, Method, Space
 from tdlib.settings import Settings, make_settings
-from tdlib.study import own_methods, sections
+from tdlib.study import custom_methods, sections
 
 _STUDY_KEYS = [
     "title",
@@ -97,7 +97,7 @@ class Arm:
     def settings(self, **changes: Any) -> Settings:
         values = {**self.values, "dataset": self.dataset, "method": self.method, **changes}
         if self.definition:
-            definition, taken = own_methods.with_values(self.definition, values), self.definition.takes
+            definition, taken = custom_methods.with_values(self.definition, values), self.definition.takes
             taken -= set(self.spec.parameters)
             values = {key: values[key] for key in values if key not in taken} | {"definition": definition}
         return make_settings(values)
@@ -152,7 +152,7 @@ def read_study(
     arms = [reader.arm(*each, forced, seeds, wanted=not only or each[1] in only) for each in layers]
     for arm in arms:
         arm.settings()
-    for name in (OWN_SETTINGS | reader.takes).intersection(top | forced):
+    for name in (HPARAMS | reader.takes).intersection(top | forced):
         if not any(name in reader.parameters(method) for method in present):
             raise InputError(f"No method of the study {path.stem} has the setting '{name}'.")
     others: dict[str, dict] = {name: {} for name in METHODS if name not in present}
@@ -186,11 +186,11 @@ class _Reader:
         lists = [(each.get("methods"), folder) for each in [top, *within]] + [(self.asked, Path())]
         for methods, start in lists:
             for name, section in sections.listed(methods):
-                if own_methods.defines(section):
-                    self.defined[name] = own_methods.define(name, section, start, self.defined)
+                if custom_methods.defines(section):
+                    self.defined[name] = custom_methods.define(name, section, start, self.defined)
         self.names = [*METHODS, *self.defined]
         for name, each in self.defined.items():
-            control = each.control and known("control", each.control, self.names)
+            control = each.control and match_name("control", each.control, self.names)
             self.defined[name] = each.model_copy(update={"control": control})
         self.takes = {name for each in self.defined.values() for name in each.takes}
 
@@ -205,7 +205,7 @@ class _Reader:
 
     def keys(self, given: Any, extra: list[str], where: str, method: str | None = None) -> dict[str, Any]:
         values = sections.keys(given, [*extra, *self.takes], where)
-        particular = (OWN_SETTINGS | self.takes).intersection(values)
+        particular = (HPARAMS | self.takes).intersection(values)
         if method and (foreign := sorted(particular - self.parameters(method))):
             raise InputError(f"{method} has no setting '{foreign[0]}'.")
         return values | ({"model": located(values["model"], self.folder)} if "model" in values else {})
@@ -216,10 +216,10 @@ class _Reader:
             if isinstance(
                 section, Mapping
             ):  # A misspelt `augmentation` is named before its method is missed.
-                sections.keys(section, [*extra, *own_methods.DEFINING_KEYS, *self.takes], name)
+                sections.keys(section, [*extra, *custom_methods.DEFINING_KEYS, *self.takes], name)
         return {
             name: self.keys(
-                section, extra + own_methods.DEFINING_KEYS * own_methods.defines(section), name, name
+                section, extra + custom_methods.DEFINING_KEYS * custom_methods.defines(section), name, name
             )
             for name, section in sections.named("method", given, self.names).items()
         }
@@ -273,7 +273,7 @@ class _Reader:
             key: values[key] for key in ("seeds", "tune", "optional") if key in values
         }
         own = sections.validated(_Budget, budget)
-        usable = set(sections.SETTINGS) - OWN_SETTINGS | self.parameters(method)
+        usable = set(sections.SETTINGS) - HPARAMS | self.parameters(method)
         values = {key: value for key, value in values.items() if key in usable}
         definition, optional = self.defined.get(method), own.optional and not self.asked
         return Arm(
@@ -309,4 +309,4 @@ def _find(study: str) -> Path:
     if path.suffix.lower() in (".yaml", ".yml") or len(path.parts) > 1:
         raise InputError(f"There is no file {path}.")
     studies = {each.stem: each for each in sorted(packaged("params").glob("*.yaml"))}
-    return studies[known("study", study, studies)]
+    return studies[match_name("study", study, studies)]

@@ -11,7 +11,7 @@ from tdlib.data.sources import load_dataset
 from tdlib.data.splits import all_for_training, resplit
 from tdlib.errors import InputError
 from tdlib.folder import Entry
-from tdlib.needs import count_folds, lacks, own_fold, seen_by
+from tdlib.needs import count_folds, data_fold, lacks, seen_by
 from tdlib.record import Run
 from tdlib.selection import usual_rule
 from tdlib.settings import Settings
@@ -54,7 +54,7 @@ class Planner:
 
     def dataset(self, settings: Settings) -> Dataset:
         """The run's fold, before any label in it is hidden."""
-        fold = own_fold(settings, self._whole(settings.dataset, settings.width_and_height))
+        fold = data_fold(settings, self._whole(settings.dataset, settings.width_and_height))
         how = settings.folds, fold, settings.split_seed
         dataset = self._fold(settings.dataset, settings.width_and_height, *how)
         return all_for_training(dataset) if settings.all_images else dataset

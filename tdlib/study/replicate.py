@@ -7,20 +7,20 @@ from contextlib import contextmanager, suppress
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from tdlib.analyse.advice import advise
 from tdlib.analyse.collect import collect, load
 from tdlib.data import store
 from tdlib.data.sources import SOURCES
-from tdlib.errors import Damaged, InputError, known
+from tdlib.errors import Damaged, InputError, match_name
 from tdlib.files import replacing, write_table
 from tdlib.folder import FACTS, Entry, StudyFolder, method_facts
+from tdlib.own.advice import advise
+from tdlib.own.refit import refit
 from tdlib.record import Run
 from tdlib.report.page import Report, draw_report
 from tdlib.study import survey
 from tdlib.study.execution import build_stores, check_machine, execute, prepare_kernels, say
 from tdlib.study.params import Study
 from tdlib.study.plan import Planner, Task
-from tdlib.study.refit import refit
 from tdlib.study.tuning import Search
 from tdlib.table import Table
 
@@ -51,7 +51,7 @@ class Replication:
         if jobs is not None and jobs < 1:
             raise InputError(f"Bad value {jobs} for --jobs: it must be 1 or more.")
         self.study, self.planner, self.jobs, self.folder = study, planner, jobs, StudyFolder(planner.folder)
-        self.slurm = study.slurm if known("executor", executor, ["local", "slurm"]) == "slurm" else None
+        self.slurm = study.slurm if match_name("executor", executor, ["local", "slurm"]) == "slurm" else None
         if self.slurm:
             from tdlib.study.slurm import check_slurm
 
@@ -133,7 +133,7 @@ class Replication:
         for seed in range(arm.seeds):
             task = self.planner.task(arm.settings(seed=seed, fold=search.fold, **winner or {}))
             if not task.done and (trial := self.planner.task(task.settings, "tuning")).done:
-                for stage in trial.run.work:  # The winning trial is the first seed's run.
+                for stage in trial.run.compute:  # The winning trial is the first seed's run.
                     source, target = (Run(each.run.folder.with_name(stage["run"])) for each in (trial, task))
                     if source.finished and (target == task.run or not target.finished):
                         _copy_run(source, target)

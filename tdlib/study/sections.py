@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from tdlib.errors import InputError, bad_value, known
+from tdlib.errors import InputError, bad_value, match_name
 from tdlib.methods import PowerOfTen, Space, Uniform
 from tdlib.settings import Settings
 
@@ -35,7 +35,7 @@ def keys(given: Any, extra: Collection[str], where: str) -> dict[str, Any]:
             raise InputError(
                 f"'{key}' differs from run to run, so {where} cannot set it. Use {_PER_RUN[key]}."
             )
-        if (name := known("key", key, [*extra, *SETTINGS])) in result:
+        if (name := match_name("key", key, [*extra, *SETTINGS])) in result:
             raise InputError(f"'{name}' is given twice in {where}.")
         result[name] = value
     return result
@@ -53,7 +53,7 @@ def listed(given: Any) -> list[tuple[str, Any]]:
 def named(what: str, given: Any, names: Collection[str]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for typed, section in listed(given):
-        if (name := known(what, typed, names)) in result:
+        if (name := match_name(what, typed, names)) in result:
             raise InputError(f"The {what} {name} is listed twice.")
         result[name] = section
     return result
@@ -61,7 +61,9 @@ def named(what: str, given: Any, names: Collection[str]) -> dict[str, Any]:
 
 def validated(model: type[_Model], given: Any) -> _Model:
     where = model.__name__.lower()
-    values = {known("key", key, model.model_fields): value for key, value in mapping(given, where).items()}
+    values = {
+        match_name("key", key, model.model_fields): value for key, value in mapping(given, where).items()
+    }
     try:
         return model(**values)
     except ValidationError as error:

@@ -92,7 +92,7 @@ def pace(settings: Settings, dataset: Dataset) -> Pace:
     start, model = 0 if settings.probe else time.perf_counter() - before, trainer.objective.model
     if settings.pretrained and not settings.probe:
         cast(Classifier, model).freeze(settings.frozen)
-    teacher = trainer.objective.scored_model(1) if settings.spec.after == "teacher" else None
+    teacher = trainer.objective.scored_model(1) if settings.spec.pretrain_stage == "teacher" else None
     trainer.feed = trainer.make_feed(teacher)
     trainer.objective.train()
     steps = range(1, 1000)
@@ -117,7 +117,7 @@ def _few(dataset: Dataset, settings: Settings) -> Dataset:
         dataset,
         table=known.loc[rows].reset_index(drop=True),
         unlabelled=dataset.unlabelled and _few(dataset.unlabelled, settings),
-        holds_out=False,
+        has_eval_splits=False,
     )
     layers = [layer for layer in CHANNELS if layer in settings.spec.layers]
     return replace(few, stored={layer: few.pixels.read(layer, np.arange(len(rows)), 1) for layer in layers})

@@ -15,8 +15,8 @@ from tdlib.tensors import send
 from tdlib.train.batches import Batch, Batches
 from tdlib.train.models import Model
 from tdlib.train.samplers import shuffled
+from tdlib.train.schedule import Schedule
 from tdlib.train.scoring import outputs
-from tdlib.train.timeline import Timeline
 
 Feed = Callable[[list[Rows], int], Batch]
 """From a batch's rows, in parts, and its step."""
@@ -32,7 +32,7 @@ def pseudo_labelled(batches: Batches, teacher: Model | None, precision: str) -> 
         return batches.for_training
     settings = batches.settings.model_copy(update={"seed": batches.settings.seed + 2**32})  # Other draws.
     others, everything = batches.of(settings, dataset), dataset.rows("train")
-    sample = shuffled(dataset, settings, Timeline(settings, len(everything)))
+    sample = shuffled(dataset, settings, Schedule(settings, len(everything)))
     rng, shown = np.random.default_rng([settings.seed, 7]), others.for_scoring(everything)
     weakly = shown if settings.probe else (Flip()(images, rng=rng) for images in shown)
     labels = outputs(teacher.to(batches.device).eval(), weakly, precision).argmax(dim=1).numpy()
@@ -54,9 +54,9 @@ def crops(batches: Batches, earlier: Model | None, precision: str) -> Feed:
 
     def feed(parts: list[Rows], step: int) -> Batch:
         if settings.probe:  # Its views were embedded beforehand.
-            return batches.for_training(parts * settings.own("crops"), step)
+            return batches.for_training(parts * settings.hparam("crops"), step)
         (rows,), rng = parts, np.random.default_rng([settings.seed, 3, step])
-        images, large, few = batches.plain(rows), settings.own("crops"), settings.own("small_crops")
+        images, large, few = batches.plain(rows), settings.hparam("crops"), settings.hparam("small_crops")
         return Batch(
             random_views(images.repeat(large, 1, 1, 1), LARGE, images.shape[2:], rng),
             batches.targets(np.tile(rows, large)),
@@ -80,5 +80,7 @@ def images_a_step(settings: Settings, size: tuple[int, int]) -> float:
     """What a step costs, in whole images. A small crop counts by its area."""
     if settings.spec.feed == "crops":
         small = np.prod(small_size(settings, size)) / np.prod(size) * (not settings.probe)
-        return settings.batch_size * (settings.own("crops") + settings.own("small_crops") * float(small))
+        return settings.batch_size * (
+            settings.hparam("crops") + settings.hparam("small_crops") * float(small)
+        )
     return settings.batch_size * (2 if settings.spec.feed == "pseudo_labelled" else 1)

@@ -20,13 +20,13 @@ from tdlib.tensors import layout_for
 from tdlib.train import devices, feeds, samplers
 from tdlib.train.batches import Batch, Batches
 from tdlib.train.models import Classifier, Model, ProbeHead
-from tdlib.train.objectives.borrowed import Borrowed
+from tdlib.train.objectives.custom import CustomObjective
 from tdlib.train.objectives.erm import Erm
 from tdlib.train.probe import FeatureBatches
 from tdlib.train.recorder import STATE, Recorder
+from tdlib.train.schedule import Schedule
 from tdlib.train.scoring import domain_probe
 from tdlib.train.stages import stage_before
-from tdlib.train.timeline import Timeline
 
 Progress = Callable[[Settings, int, int], None]
 _NAN_CHECK_STEPS = 200
@@ -44,7 +44,7 @@ def train(settings: Settings, dataset: Dataset, out: str | Path, progress: Progr
     run = Run(Path(out) / settings.run_name(seen.fingerprint))
     run.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(run.folder / ".run.lock"):
-        if run.damage:
+        if run.corruption:
             _forget(run)
         if not run.finished:
             earlier = _stage(*before, out, progress) if (before := stage_before(settings, dataset)) else None
@@ -56,7 +56,7 @@ def train(settings: Settings, dataset: Dataset, out: str | Path, progress: Progr
 
 def _stage(settings: Settings, dataset: Dataset, out: str | Path, progress: Progress | None) -> Run:
     """If its weights were deleted to save room, it trains again."""
-    if not (run := train(settings, dataset, out, progress)).handed_on.exists():
+    if not (run := train(settings, dataset, out, progress)).init_checkpoint.exists():
         _forget(run)
         return train(settings, dataset, out, progress)
     return run
@@ -74,8 +74,8 @@ class Trainer:
         self.settings, self.earlier, method = settings, earlier, settings.spec
         self.device = devices.choose_device(settings.device)
         self.precision = devices.choose_precision(settings.precision, self.device)
-        self.timeline = Timeline(settings, len(dataset.rows("train")))
-        self.sample = getattr(samplers, method.sampler)(dataset, settings, self.timeline)
+        self.schedule = Schedule(settings, len(dataset.rows("train")))
+        self.sample = getattr(samplers, method.sampler)(dataset, settings, self.schedule)
         torch.backends.cudnn.benchmark = True
 
         self.batches = (
@@ -84,13 +84,15 @@ class Trainer:
             else Batches(settings, dataset, self.device)
         )
 
-        before = self._model(load_file(earlier.handed_on)) if earlier else None
+        before = self._model(load_file(earlier.init_checkpoint)) if earlier else None
         self.feed = self.make_feed(before)
         torch.manual_seed(settings.seed)
-        model = before if before and method.after == "pretraining" else self._model()
+        model = before if before and method.pretrain_stage == "pretraining" else self._model()
         borrowed = any(part.source and not part.augmentation for part in method.parts)
-        kind: Any = Borrowed if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
-        self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.timeline.warmup)
+        kind: Any = (
+            CustomObjective if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
+        )
+        self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.schedule.warmup)
         self.objective.to(self.device, memory_format=layout_for(self.device))
         if settings.compile:
             model.featurizer.compile()
@@ -116,12 +118,12 @@ class Trainer:
         model: Model
         if settings.probe:
             (training,) = self.batches.for_scoring(dataset.rows("train"))
-            adapts = "featurizer.0.weight" in weights if weights else settings.spec.adapts
+            adapts = "featurizer.0.weight" in weights if weights else settings.spec.adapter
             model = ProbeHead(training.cpu(), len(dataset.classes), adapts)
         else:
             pretrained = settings.pretrained
             model = Classifier(
-                settings.model, pretrained, dataset.size, len(dataset.classes), settings.spec.looks
+                settings.model, pretrained, dataset.size, len(dataset.classes), settings.spec.n_inputs
             )
             model.freeze(settings.frozen if pretrained else 0)
         if weights:
@@ -134,7 +136,7 @@ class Trainer:
     def step(self, batch: Batch, step: int) -> torch.Tensor:
         devices.seed(self.device, int(np.random.default_rng([self.settings.seed, 4, step]).integers(2**62)))
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-            group["lr"] = rate * self.timeline.rate(step)
+            group["lr"] = rate * self.schedule.rate(step)
         with devices.autocast(self.device, self.precision):
             loss = self.objective.loss(batch, step)
         self.optimizer.zero_grad()
@@ -147,12 +149,12 @@ class Trainer:
 
 def _fit(trainer: Trainer, run: Run, progress: Progress | None) -> None:
     settings, dataset = trainer.settings, trainer.batches.dataset
-    objective, timeline = trainer.objective, trainer.timeline
-    recorder = Recorder(run, trainer.batches, timeline, trainer.precision, trainer.earlier)
+    objective, schedule = trainer.objective, trainer.schedule
+    recorder = Recorder(run, trainer.batches, schedule, trainer.precision, trainer.earlier)
     parts = {"objective": objective, "optimizer": trainer.optimizer, "scaler": trainer.scaler}
     done = recorder.resume(parts)
 
-    for stop in (step for step in timeline.evaluations if step > done):
+    for stop in (step for step in schedule.evaluations if step > done):
         objective.train()
         steps, total = range(done + 1, stop + 1), torch.zeros((), device=trainer.device)
         for step, batch in zip(steps, trainer.batches_for(steps), strict=True):
@@ -160,7 +162,7 @@ def _fit(trainer: Trainer, run: Run, progress: Progress | None) -> None:
             if (step == stop or step % _NAN_CHECK_STEPS == 0) and not total.isfinite():
                 raise recorder.diverged(step)
             if progress:
-                progress(settings, step, timeline.steps)
+                progress(settings, step, schedule.steps)
         recorder.evaluate(stop, objective.scored_model(stop), total.item() / len(steps), parts)
         done = stop
 

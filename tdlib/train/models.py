@@ -93,18 +93,18 @@ class Classifier(Backbone):
 
 
 class ProbeHead(nn.Module):
-    """A classifier of a frozen backbone's features. With `adapts`, one small layer comes before its head."""
+    """A classifier of a frozen backbone's features. With `adapter`, one small layer comes before its head."""
 
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, training_features: Tensor, classes: int, adapts: bool) -> None:
+    def __init__(self, training_features: Tensor, classes: int, adapter: bool) -> None:
         super().__init__()
         width, directions = training_features.shape[1], normalize(training_features)
         self.register_buffer("centre", directions.mean(dim=0))
         self.register_buffer("spread", (directions - self.centre).square().mean().sqrt().clamp(min=1e-6))
-        self.featurizer = nn.Sequential(*[nn.Linear(width, ADAPTER_WIDTH), nn.ReLU()] if adapts else [])
-        self.head = nn.Linear(ADAPTER_WIDTH if adapts else width, classes)
+        self.featurizer = nn.Sequential(*[nn.Linear(width, ADAPTER_WIDTH), nn.ReLU()] if adapter else [])
+        self.head = nn.Linear(ADAPTER_WIDTH if adapter else width, classes)
 
     def features(self, embedded: Tensor) -> Tensor:
         """Each vector is scaled to length 1. Then training's have a mean of 0 and a deviation of 1."""

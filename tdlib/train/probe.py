@@ -53,7 +53,7 @@ class FeatureBatches(Batches):
 
     def inputs(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
         features, targets = self.unchanged[rows], self.one_hot(rows)
-        if self.settings.spec.draws:
+        if self.settings.spec.stochastic:
             rng = np.random.default_rng([self.settings.seed, 3, step])
             chosen = rng.random(len(rows)) < (1 if self.settings.p is None else self.settings.p)
             at = rng.integers(self.settings.views, size=chosen.sum()), rows[chosen]

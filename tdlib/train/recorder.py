@@ -26,7 +26,7 @@ from tdlib.train import devices, scoring
 from tdlib.train.batches import Batches
 from tdlib.train.feeds import images_a_step
 from tdlib.train.models import Model
-from tdlib.train.timeline import Timeline
+from tdlib.train.schedule import Schedule
 
 STATE = "state.pt"
 _COLUMNS = ["step", "epoch", "epoch_end", "split", "metric", "value"]
@@ -38,9 +38,9 @@ class Diverged(RuntimeError):
 
 class Recorder:
     def __init__(
-        self, run: Run, batches: Batches, timeline: Timeline, precision: str, earlier: Run | None
+        self, run: Run, batches: Batches, schedule: Schedule, precision: str, earlier: Run | None
     ) -> None:
-        self.run, self.batches, self.timeline, self.precision = run, batches, timeline, precision
+        self.run, self.batches, self.schedule, self.precision = run, batches, schedule, precision
         self.state_path = run.folder / STATE
         self.log: list[tuple] = []
         if not run.about_path.exists():
@@ -63,11 +63,11 @@ class Recorder:
     def evaluate(self, step: int, model: Model, loss: float, parts: dict[str, Any]) -> None:
         """Score the model, keep it if any rule picks it, and save all that is needed to go on from here."""
         splits = self.batches.dataset.scored_splits
-        first = self.timeline.scored_at(step, splits)
+        first = self.schedule.scored_at(step, splits)
         self._note(step, "train", "loss", loss)
         predictions = [self._score(step, model, split) for split in first]
         picked = [rule for rule, at in select(self._table()).items() if at == step]
-        if picked != ["last"] or step == self.timeline.steps:
+        if picked != ["last"] or step == self.schedule.steps:
             predictions += [self._score(step, model, split) for split in splits if split not in first]
             self._keep_predictions(step, predictions)
             with replacing(self.run.weights_path(step)) as path:
@@ -114,8 +114,8 @@ class Recorder:
                 np.save(path, logits[table.index.argsort()])
 
     def _note(self, step: int, split: str, metric: str, value: float) -> None:
-        epoch = round(step / self.timeline.per_epoch, 4)
-        self.log.append((step, epoch, self.timeline.ends_epoch(step), split, metric, value))
+        epoch = round(step / self.schedule.per_epoch, 4)
+        self.log.append((step, epoch, self.schedule.ends_epoch(step), split, metric, value))
 
     def _table(self) -> pd.DataFrame:
         return pd.DataFrame(self.log, columns=_COLUMNS)
@@ -160,9 +160,9 @@ class Recorder:
             "settings": settings.model_dump(mode="json"),
             "data": {name: getattr(dataset, name) for name in facts} | {"splits": dataset.scored_splits},
             "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
-            "steps": self.timeline.steps,
-            "images": round(self.timeline.steps * images_a_step(settings, dataset.size)),
-            "stages": earlier.work if earlier else [],
+            "steps": self.schedule.steps,
+            "images": round(self.schedule.steps * images_a_step(settings, dataset.size)),
+            "stages": earlier.compute if earlier else [],
             "device": devices.describe(self.batches.device),
             "precision": self.precision,
             "threads": torch.get_num_threads(),

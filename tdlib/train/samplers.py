@@ -8,27 +8,27 @@ import pandas as pd
 
 from tdlib.data.dataset import Dataset, Rows
 from tdlib.settings import Settings
-from tdlib.train.timeline import Timeline
+from tdlib.train.schedule import Schedule
 
 Sampler = Callable[[int], list[Rows]]
 """From a step to its batch, in parts. A sampler that goes by domain gives a part for each."""
 
 
-def shuffled(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+def shuffled(dataset: Dataset, settings: Settings, schedule: Schedule) -> Sampler:
     train = dataset.rows("train")
 
     @lru_cache(2)
     def order(epoch: int) -> Rows:
         permuted = np.random.default_rng([settings.seed, 0, epoch]).permutation(train)
-        return np.resize(permuted, (timeline.per_epoch, settings.batch_size))
+        return np.resize(permuted, (schedule.per_epoch, settings.batch_size))
 
-    return lambda step: [order((step - 1) // timeline.per_epoch)[(step - 1) % timeline.per_epoch]]
+    return lambda step: [order((step - 1) // schedule.per_epoch)[(step - 1) % schedule.per_epoch]]
 
 
-def by_domain(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+def by_domain(dataset: Dataset, settings: Settings, schedule: Schedule) -> Sampler:
     """Distinct domains, chosen uniformly, share the batch equally."""
     domains = _rows_of_each_domain(dataset)
-    count = min(settings.own("domains_per_batch"), len(domains))
+    count = min(settings.hparam("domains_per_batch"), len(domains))
     sizes = [len(part) for part in np.array_split(range(settings.batch_size), count)]
 
     def sample(step: int) -> list[Rows]:
@@ -39,10 +39,10 @@ def by_domain(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampl
     return sample
 
 
-def balanced(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+def balanced(dataset: Dataset, settings: Settings, schedule: Schedule) -> Sampler:
     """Rows drawn with replacement, each weighted by one over its domain's size, so domains count equally."""
     if settings.domains_per_batch:
-        return by_domain(dataset, settings, timeline)
+        return by_domain(dataset, settings, schedule)
     domains = _rows_of_each_domain(dataset)
 
     def sample(step: int) -> list[Rows]:
@@ -53,14 +53,14 @@ def balanced(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sample
     return sample
 
 
-def domain_by_domain(dataset: Dataset, settings: Settings, timeline: Timeline) -> Sampler:
+def domain_by_domain(dataset: Dataset, settings: Settings, schedule: Schedule) -> Sampler:
     """Shuffled in the warm-up. After it a batch is from one domain, and an inner loop's domains differ."""
-    domains, warm = _rows_of_each_domain(dataset), shuffled(dataset, settings, timeline)
+    domains, warm = _rows_of_each_domain(dataset), shuffled(dataset, settings, schedule)
 
     def sample(step: int) -> list[Rows]:
-        if step <= timeline.warmup:
+        if step <= schedule.warmup:
             return warm(step)
-        loop, place = divmod(step - timeline.warmup - 1, settings.own("inner_steps"))
+        loop, place = divmod(step - schedule.warmup - 1, settings.hparam("inner_steps"))
         domain = np.random.default_rng([settings.seed, 2, loop]).permutation(len(domains))[
             place % len(domains)
         ]

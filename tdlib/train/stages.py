@@ -1,31 +1,33 @@
 """What a method trains before its own run: a teacher, or a featurizer. A stage is a run like any other."""
 
 from tdlib.data.dataset import Dataset
-from tdlib.methods import OWN_SETTINGS, PRETRAINING
-from tdlib.needs import own_fold, seen_by
+from tdlib.methods import HPARAMS, PRETRAINING
+from tdlib.needs import data_fold, seen_by
 from tdlib.settings import Settings, make_settings
-from tdlib.train.timeline import Timeline
+from tdlib.train.schedule import Schedule
 
 _OF_THE_SPLITS = ("folds", "fold", "split_seed", "all_images", "select", "each_epoch", "validate_every")
 
 
 def stage_before(settings: Settings, dataset: Dataset) -> tuple[Settings, Dataset] | None:
     """The settings and the data of the run that this one starts from, if it has one."""
-    shared = settings.model_dump(exclude={*OWN_SETTINGS, "definition"})
-    if settings.spec.after == "teacher":
-        if settings.own("rounds") > 1:
-            return settings.model_copy(update={"rounds": settings.own("rounds") - 1}), dataset
+    shared = settings.model_dump(exclude={*HPARAMS, "definition"})
+    if settings.spec.pretrain_stage == "teacher":
+        if settings.hparam("rounds") > 1:
+            return settings.model_copy(update={"rounds": settings.hparam("rounds") - 1}), dataset
         return make_settings(
-            shared | {"method": settings.teacher, "fold": own_fold(settings, dataset)}
+            shared | {"method": settings.teacher, "fold": data_fold(settings, dataset)}
         ), dataset
-    if settings.spec.after == "pretraining" and (unlabelled := seen_by(settings, dataset).unlabelled):
+    if settings.spec.pretrain_stage == "pretraining" and (
+        unlabelled := seen_by(settings, dataset).unlabelled
+    ):
         own = {
             **settings.model_dump(include=set(PRETRAINING.parameters)),
             "method": "swav",
             "pretraining": True,
             "lr": settings.pretrain_lr or settings.lr,
             "epochs": settings.pretrain_epochs,
-            "steps": Timeline(settings, len(dataset.rows("train"))).steps,
+            "steps": Schedule(settings, len(dataset.rows("train"))).steps,
             "evaluations": max(
                 settings.evaluations, (settings.pretrain_epochs or 0) // 4
             ),  # Each saves its state.

@@ -9,8 +9,8 @@ from scipy.signal import detrend
 from sklearn.metrics import f1_score
 
 from tdlib.analyse import colours
-from tdlib.analyse.advice import advise
 from tdlib.analyse.claims import CLAIMS, judge, readable
+from tdlib.own.advice import advise
 from tdlib.report.answer import answer
 
 EITHER = "Use Stain jitter or plain training (ERM): test did not bear out its lead on validation."

@@ -15,7 +15,7 @@ from tdlib.augment.build import make_augmentation
 from tdlib.methods import METHODS
 from tdlib.settings import make_settings
 
-AUGMENTED = [name for name, method in METHODS.items() if method.augmentation and method.looks == 1]
+AUGMENTED = [name for name, method in METHODS.items() if method.augmentation and method.n_inputs == 1]
 GATED = [name for name in AUGMENTED if "p" in METHODS[name].parameters]
 QUICK = settings(max_examples=12)
 SIDES = st.tuples(st.integers(1, 20), st.integers(1, 20))

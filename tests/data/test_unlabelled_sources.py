@@ -6,9 +6,9 @@ import wilds_layouts
 from PIL import Image
 
 from tdlib.data import load_dataset
-from tdlib.data.own.check import check
 from tdlib.data.unlabelled import with_unlabelled
 from tdlib.errors import InputError
+from tdlib.own.check import check
 from tdlib.settings import make_settings
 from tdlib.train import train
 
@@ -47,7 +47,7 @@ def test_a_manifests_unlabelled_rows_train_swav_and_change_no_other_run(spelling
     assert (found["images"], found["splits"]["unlabelled"], found["faults"]) == (30, 6, [])
     assert dataset.fingerprint == before.fingerprint and dataset.classes == ("a", "b")
     settings = make_settings({"dataset": "histology", "method": "swav", "steps": 1, "batch_size": 4})
-    assert len(train(settings, dataset, tmp_path / "runs").work) == 2
+    assert len(train(settings, dataset, tmp_path / "runs").compute) == 2
 
 
 def test_an_unlabelled_image_that_gives_a_scored_one_away_is_left_out(tmp_path):

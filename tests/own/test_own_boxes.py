@@ -3,10 +3,10 @@
 import pytest
 from own_surveys import coco, megadetector, survey, write_csv, write_json
 
-from tdlib.data.own.check import check
-from tdlib.data.own.formats import read_listing
-from tdlib.data.own.speciesnet import read_predictions
 from tdlib.errors import InputError
+from tdlib.own.check import check
+from tdlib.own.formats import read_listing
+from tdlib.own.speciesnet import read_predictions
 
 BOX = (0.1, 0.25, 0.5, 0.5)
 FOX, BLANK = "1;mammalia;carnivora;canidae;vulpes;vulpes;red fox", "2;;;;;;blank"

@@ -9,12 +9,12 @@ import pytest
 from own_surveys import picture, survey, write_csv
 from PIL import Image
 
-from tdlib.data import images, load_dataset
-from tdlib.data.own import verify
-from tdlib.data.own.check import check
-from tdlib.data.own.reader import read
+from tdlib.data import load_dataset
 from tdlib.data.splits import resplit
 from tdlib.errors import InputError
+from tdlib.own import images, verify
+from tdlib.own.check import check
+from tdlib.own.reader import read
 
 
 @pytest.fixture

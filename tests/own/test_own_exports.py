@@ -6,8 +6,8 @@ import shutil
 import pytest
 from own_surveys import camtrap_tables, picture, survey, write_camtrap, write_csv, write_json
 
-from tdlib.data.own.check import check
-from tdlib.data.own.formats import read_listing
+from tdlib.own.check import check
+from tdlib.own.formats import read_listing
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ from own_surveys import write_csv
 from PIL import Image
 
 from tdlib.errors import InputError
+from tdlib.own.predict import predict_files
 from tdlib.report.style import short
 from tdlib.study import run_study
 from tdlib.study.listing import list_runs
 from tdlib.study.params import read_study
 from tdlib.study.plan import Planner
-from tdlib.tools.predict import predict_files
 
 COLOURS = {"<b>deer</b>": (220, 30, 30), "狐": (30, 30, 220), "empty": None}
 

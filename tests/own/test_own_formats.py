@@ -21,11 +21,11 @@ from own_surveys import (
 )
 from PIL import Image
 
-from tdlib.data import load_dataset, manifest
-from tdlib.data.own import listing
-from tdlib.data.own.check import check
-from tdlib.data.own.reader import read
+from tdlib.data import load_dataset
 from tdlib.errors import InputError
+from tdlib.own import listing, manifest
+from tdlib.own.check import check
+from tdlib.own.reader import read
 
 
 @pytest.fixture

@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 from own_surveys import FORMATS, megadetector, picture, survey, write_csv, write_json, write_xlsx
 
-from tdlib.data import load_dataset, manifest
-from tdlib.data.own.check import check
-from tdlib.data.own.description import Description
-from tdlib.data.own.formats import read_listing
-from tdlib.data.own.names import alike
+from tdlib.data import load_dataset
 from tdlib.errors import InputError
+from tdlib.own import manifest
+from tdlib.own.check import check
+from tdlib.own.description import Description
+from tdlib.own.formats import read_listing
+from tdlib.own.names import alike
 
 
 @pytest.fixture

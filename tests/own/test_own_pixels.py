@@ -9,11 +9,12 @@ import pytest
 from own_surveys import picture, survey, write_csv
 from PIL import Image, ImageOps
 
-from tdlib.data.images import check_images, read_mask, read_upright
-from tdlib.data.own.check import check
-from tdlib.data.own.formats import read_listing
-from tdlib.data.own.reader import read
+from tdlib.data.verify import check_images
 from tdlib.errors import InputError
+from tdlib.own.check import check
+from tdlib.own.formats import read_listing
+from tdlib.own.images import read_mask, read_upright
+from tdlib.own.reader import read
 
 RGB = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
 RGB[0, 0] = 255

@@ -11,8 +11,8 @@ from PIL import Image
 
 from tdlib.data import load_dataset
 from tdlib.errors import InputError
+from tdlib.own.predict import predict_files
 from tdlib.settings import make_settings
-from tdlib.tools.predict import predict_files
 from tdlib.train import train
 
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from tdlib.cli import app
 from tdlib.errors import InputError
-from tdlib.tools.score import score_files
+from tdlib.own.score import score_files
 
 LABELS = ["red deer", "empty", "fox"]
 

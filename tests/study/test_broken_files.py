@@ -11,9 +11,9 @@ from small_runs import files, run
 from tdlib.errors import InputError, WriteError
 from tdlib.files import read_yaml
 from tdlib.notebook import Experiment
+from tdlib.own.predict import predict_files
 from tdlib.report import write_report
 from tdlib.study import execution, run_study
-from tdlib.tools.predict import predict_files
 from tdlib.train.loop import Trainer
 from tdlib.train.recorder import Diverged
 

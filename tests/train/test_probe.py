@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from small_runs import EACH_ONCE, run, small, trainer_for
 
 from tdlib.methods import METHODS
-from tdlib.tools.predict import predict_files
+from tdlib.own.predict import predict_files
 from tdlib.train.models import Backbone
 
 
@@ -74,7 +74,7 @@ def test_the_head_is_a_logistic_regression():
 @pytest.mark.parametrize("method", ["erm", "dann"])
 def test_predict_gives_the_runs_own_predictions(method, tmp_path):
     trained, tissue = run(tmp_path, method, "sim-hospitals", probe=True), small("sim-hospitals")
-    recorded = trained.predictions(trained.picks[trained.rule()]).head(8)
+    recorded = trained.predictions(trained.selected_steps[trained.rule()]).head(8)
     (tmp_path / "new").mkdir()
     for number, name in enumerate(recorded.image):
         tissue.read_image(name).save(tmp_path / "new" / f"{number}.png")

@@ -56,7 +56,7 @@ def test_augmentations_differ_between_epochs_and_not_with_the_workers(method, na
     trainers = [trainer_for(method, name, workers=workers) for workers in (0, 1, 3)]
     alone, *threaded = (torch.cat([batch.images for batch in t.batches_for(range(1, 8))]) for t in trainers)
     assert all(each.equal(alone) for each in threaded)
-    batches, rows, epoch = trainers[0].batches, [np.arange(24)], trainers[0].timeline.per_epoch
+    batches, rows, epoch = trainers[0].batches, [np.arange(24)], trainers[0].schedule.per_epoch
     assert not batches.for_training(rows, 1).images.equal(batches.for_training(rows, 1 + epoch).images)
 
 
@@ -111,11 +111,11 @@ def test_a_finished_run_is_left_alone_and_other_settings_get_another_folder(tmp_
 def test_each_rules_checkpoint_is_kept_and_gives_the_recorded_scores(tmp_path):
     dataset = small("sim-land")
     done = run(tmp_path, "fish", "sim-land", epochs=3, validate_every=2, within_epoch="validation", lr=0.02)
-    picked = set(done.picks.values())
+    picked = set(done.selected_steps.values())
     assert len(picked) > 1
     assert set(done.folder.glob("weights/*")) == {done.weights_path(step) for step in picked}
     model, rows = Classifier("small_cnn", False, dataset.size, 8).eval(), dataset.rows("test")
-    for rule, step in done.picks.items():
+    for rule, step in done.selected_steps.items():
         model.load_state_dict(load_file(done.weights_path(step)))
         predicted = model(torch.from_numpy(dataset.images(rows))).argmax(dim=1).numpy()
         assert done.predictions(step).query("split == 'test'").prediction.tolist() == predicted.tolist()

@@ -71,7 +71,10 @@ def test_the_student_adds_two_cross_entropies_and_the_second_has_its_teachers_la
     settings = settings_for("noisy_student", p=0)
     teacher = run(tmp_path)
     trainer = Trainer(settings, seen_by(settings, small("sim-cameras")), teacher)
-    batch, model = trainer.feed(trainer.sample(1), 1), trainer._model(load_file(teacher.handed_on)).eval()
+    batch, model = (
+        trainer.feed(trainer.sample(1), 1),
+        trainer._model(load_file(teacher.init_checkpoint)).eval(),
+    )
     guesses = torch.stack([model(each).argmax(1) for each in (batch.images[8:], batch.images[8:].flip(-1))])
     assert batch.parts == [8, 8] and (guesses == batch.targets[8:].argmax(1)).any(dim=0).all()
 
@@ -90,7 +93,7 @@ def lending(name="sim-hospitals"):
     """A dataset that, like the real samples, has no unlabelled images of its own."""
     table = small(name).table
     table = table.assign(group=table.group.mask(table.split == "test", table.index.astype(str)))
-    return replace(small(name), table=table, read_unlabelled=None, hides_labels=True)
+    return replace(small(name), table=table, read_unlabelled=None, transductive=True)
 
 
 @pytest.mark.parametrize("method", BOTH)
@@ -153,7 +156,7 @@ def test_a_dataset_with_no_unlabelled_images_is_refused(tmp_path):
 def test_a_teacher_is_the_very_run_of_its_method_and_a_student_can_be_the_next(tmp_path):
     erm, first = run(tmp_path), run(tmp_path, "noisy_student")
     second = run(tmp_path, "noisy_student", rounds=2)
-    assert [(each["run"], each["images"]) for each in second.work] == [
+    assert [(each["run"], each["images"]) for each in second.compute] == [
         (erm.folder.name, 80),
         (first.folder.name, 160),
         (second.folder.name, 160),
@@ -163,13 +166,16 @@ def test_a_teacher_is_the_very_run_of_its_method_and_a_student_can_be_the_next(t
 
 def test_fine_tuning_starts_from_one_shared_pretraining_even_if_its_weights_were_deleted(tmp_path):
     first = run(tmp_path, "swav", pretrain_lr=0.01, lr=1e-12)
-    stage = Run(tmp_path / first.work[0]["run"])
-    start, end = load_file(stage.handed_on), load_file(first.weights_path(10))
+    stage = Run(tmp_path / first.compute[0]["run"])
+    start, end = load_file(stage.init_checkpoint), load_file(first.weights_path(10))
     fresh = trainer_for("erm").objective.model.state_dict()
     assert torch.allclose(start["featurizer.0.weight"], end["featurizer.0.weight"])
     assert not torch.allclose(start["featurizer.0.weight"], fresh["featurizer.0.weight"], atol=1e-3)
-    stage.handed_on.unlink()
-    assert run(tmp_path, "swav", pretrain_lr=0.01).work[0] == first.work[0] and stage.handed_on.exists()
+    stage.init_checkpoint.unlink()
+    assert (
+        run(tmp_path, "swav", pretrain_lr=0.01).compute[0] == first.compute[0]
+        and stage.init_checkpoint.exists()
+    )
 
 
 @pytest.mark.parametrize("probe", [False, True])

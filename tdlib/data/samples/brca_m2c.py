@@ -10,7 +10,8 @@ import pandas as pd
 from PIL import Image
 
 from tdlib.data.dataset import Dataset
-from tdlib.data.images import check_images, read_rgb, refuse_copies
+from tdlib.data.images import read_rgb
+from tdlib.data.verify import check_images, refuse_copies
 from tdlib.errors import InputError
 
 CLASSES = ("lymphocyte", "tumour or epithelial", "stromal")
@@ -63,7 +64,7 @@ def read(folder: Path) -> Dataset:
         read_image=read_square,
         content="".join(file.sha256 for file in checked),
         about=ABOUT,
-        hides_labels=True,
+        transductive=True,
         folds=len(folds),
         fixed_folds=folds,
         resampled_by="group",

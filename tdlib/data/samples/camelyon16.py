@@ -9,7 +9,8 @@ from PIL import Image
 from scipy.sparse.csgraph import connected_components
 
 from tdlib.data.dataset import Dataset
-from tdlib.data.images import check_images, read_rgb, refuse_copies
+from tdlib.data.images import read_rgb
+from tdlib.data.verify import check_images, refuse_copies
 from tdlib.errors import InputError
 
 CLASSES = ("normal", "tumor")
@@ -54,7 +55,7 @@ def read(folder: Path, train_on: str, test_on: str) -> Dataset:
         read_image=read_patch,
         content="".join(file.sha256 for file in checked),
         about=ABOUT,
-        hides_labels=True,
+        transductive=True,
     )
 
 

@@ -6,9 +6,10 @@ import pandas as pd
 
 from tdlib.data.boxes import Box, from_pixels
 from tdlib.data.dataset import Dataset
-from tdlib.data.images import check_images, read_rgb, refuse_copies
-from tdlib.data.manifest import read_manifest
-from tdlib.errors import InputError, known
+from tdlib.data.images import read_rgb
+from tdlib.data.verify import check_images, refuse_copies
+from tdlib.errors import InputError, match_name
+from tdlib.own.manifest import read_manifest
 
 SPECIES = ("bobcat", "coyote", "deer", "opossum", "rabbit", "raccoon")
 ABOUT = (
@@ -35,8 +36,8 @@ def read(folder: Path) -> Dataset:
                 raise InputError("The location is blank.")
             if names.count(row.filename) > 1:
                 raise InputError(f"{row.filename} is listed twice.")
-            label = SPECIES.index(known("class", row["class"], SPECIES))
-            split = known("split", row.split, ["train", "val", "test"])
+            label = SPECIES.index(match_name("class", row["class"], SPECIES))
+            split = match_name("split", row.split, ["train", "val", "test"])
             entries.append((row.filename, label, row.location, split, _boxes(row.bbox, file.size)))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
@@ -60,7 +61,7 @@ def read(folder: Path) -> Dataset:
         read_image=lambda name: read_rgb(folder / name),
         content="".join(file.sha256 for file in checked),
         about=ABOUT,
-        hides_labels=True,
+        transductive=True,
     )
 
 

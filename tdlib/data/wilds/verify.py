@@ -8,7 +8,7 @@ from pathlib import Path
 import pooch
 from filelock import FileLock
 
-from tdlib.data.verify import check_images, stamp
+from tdlib.data.verify import check_images, stat_key
 from tdlib.files import write_text
 
 
@@ -19,7 +19,7 @@ def verified_content(folder: Path, names: Sequence[str]) -> str:
     """
     root, stamps = str(folder.resolve()), hashlib.sha256()
     for name in names:
-        stamps.update(os.fsencode(f"{root}/{name} {stamp(root, name)}\n"))
+        stamps.update(os.fsencode(f"{root}/{name} {stat_key(root, name)}\n"))
     note = pooch.os_cache("tdlib") / "verified" / stamps.hexdigest()
     if not note.exists():
         note.parent.mkdir(parents=True, exist_ok=True)

@@ -31,13 +31,13 @@ class Dann(Erm):
         return [
             {"params": list(self.model.featurizer.parameters()), "lr": self.settings.lr},
             {"params": list(self.model.head.parameters()), "lr": 10 * self.settings.lr},
-            {"params": list(self.adversary.parameters()), "lr": self.settings.own("discriminator_lr")},
+            {"params": list(self.adversary.parameters()), "lr": self.settings.hparam("discriminator_lr")},
         ]
 
     def loss(self, batch: Batch, step: int) -> Tensor:
         features = self.model.features(batch.images)
         guess = self.adversary["discriminator"](self.shown(reverse_gradient(features), batch))
-        domain_loss = self.settings.own("penalty") * cross_entropy(guess, batch.domains)
+        domain_loss = self.settings.hparam("penalty") * cross_entropy(guess, batch.domains)
         return cross_entropy(self.model.head(features), batch.targets) + domain_loss
 
     def shown(self, features: Tensor, batch: Batch) -> Tensor:

@@ -28,4 +28,4 @@ class Coral(Erm):
         features = self.model.features(batch.images)
         with torch.autocast(features.device.type, enabled=False):
             gap = moment_gap(features.to(batch.targets.dtype).split(batch.parts))
-        return cross_entropy(self.model.head(features), batch.targets) + self.settings.own("penalty") * gap
+        return cross_entropy(self.model.head(features), batch.targets) + self.settings.hparam("penalty") * gap

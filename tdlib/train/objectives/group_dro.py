@@ -18,5 +18,5 @@ class GroupDro(Erm):
         each = cross_entropy(self.model(batch.images), batch.targets, reduction="none")
         losses = torch.stack([part.mean() for part in each.split(batch.parts)])
         domains = torch.stack([part[0] for part in batch.domains.split(batch.parts)])
-        self.log_weights.index_add_(0, domains, losses.detach(), alpha=self.settings.own("group_lr"))
+        self.log_weights.index_add_(0, domains, losses.detach(), alpha=self.settings.hparam("group_lr"))
         return (self.log_weights.softmax(dim=0)[domains] * losses).sum()

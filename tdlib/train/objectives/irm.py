@@ -17,6 +17,6 @@ def squared_slope(logits: Tensor, targets: Tensor) -> Tensor:
 class Irm(Erm):
     def loss(self, batch: Batch, step: int) -> Tensor:
         logits = self.model(batch.images).to(batch.targets.dtype)
-        weight = self.settings.own("penalty") if step > self.warmup else 0.0
+        weight = self.settings.hparam("penalty") if step > self.warmup else 0.0
         domains = zip(logits.split(batch.parts), batch.targets.split(batch.parts), strict=True)
         return torch.stack([cross_entropy(*each) + weight * squared_slope(*each) for each in domains]).mean()

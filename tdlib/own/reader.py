@@ -1,0 +1,91 @@
+"""A user's images as a dataset."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+from PIL import Image
+
+from tdlib.data.dataset import Dataset, Kind, Unlabelled
+from tdlib.errors import InputError
+from tdlib.own.check import Check, check
+from tdlib.own.images import read_mask, read_upright
+
+_FAULTS_SHOWN = 50
+
+
+class _Template(NamedTuple):
+    kind: Kind
+    metric: str
+    size: tuple[int, int]
+
+
+_TEMPLATES = {
+    "camera-traps": _Template("cameras", "macro_f1", (224, 160)),
+    "histology": _Template("pathology", "accuracy", (96, 96)),
+}
+
+
+def read(path: Path, name: str) -> Dataset:
+    found = check(path)
+    if faults := found.faults:
+        rest = [f"`tdlib check` lists all {len(faults):,}."] * (len(faults) > _FAULTS_SHOWN)
+        lines = [
+            f"{path} has {len(faults):,} fault{'s' * (len(faults) > 1)}:",
+            *faults[:_FAULTS_SHOWN],
+            *rest,
+        ]
+        raise InputError("\n  ".join([*lines, found.obstacle]).rstrip())
+    if found.obstacle:
+        raise InputError(found.obstacle)
+
+    rows, folder = found.table, found.listing.folder
+    classes = sorted(set(rows.label))
+    texts = ["image", "domain", "split", *(column for column in ("group", "region") if rows[column].count())]
+    texts += ["picture"] * bool(rows.picture.duplicated().any())
+    table = pd.DataFrame({column: rows[column].tolist() for column in texts})
+    table.insert(1, "label", pd.Index(classes).get_indexer(rows.label))
+    if any(rows.boxes):
+        table["boxes"] = rows.boxes
+    masks = {image: mask for image, mask in zip(rows.image, rows["mask"], strict=True) if mask}
+    bits = {entry.path: entry.bits for entry in [*rows.entry, *found.unlabelled.entry] if entry.bits}
+
+    def read_image(image: str) -> Image.Image:
+        return read_upright(folder / image, bits.get(image))
+
+    unlabelled = Unlabelled(found.unlabelled[["image", "domain"]], read_image, found.unlabelled_content)
+    return Dataset(
+        name=name,
+        evidence="simulated" if found.listing.simulated else "real-sample",
+        **_TEMPLATES[name]._asdict(),
+        classes=tuple(classes),
+        table=table,
+        read_image=read_image,
+        read_unlabelled=(lambda: unlabelled) if len(unlabelled.table) else None,
+        read_mask=(lambda image: read_mask(folder / masks[image]) if image in masks else None)
+        if masks
+        else None,
+        content=found.content,
+        about=_about(found),
+        folds=found.folds or 1,
+    )
+
+
+def _about(found: Check) -> str:
+    table = found.table
+    sentences = [f"Your own {len(table):,} images from {table.domain.nunique():,} domains."]
+    if found.folds is None:
+        sentences.append("The splits are those of your `split` column.")
+    else:
+        turns = f", taking turns in {found.folds} folds" * (found.folds > 1)
+        sentences.append(f"Whole domains were held out at random for the OOD splits{turns}.")
+    if found.folds and not table.split.isin(["id_val", "id_test"]).any():
+        sentences.append("Training has too few groups to hold any out for the ID splits.")
+    elif found.folds:
+        sentences.append(
+            "Whole groups were held out for the ID splits."
+            if table.group.count()
+            else "With no groups given, frames of one burst or tiles of one slide can be in both train "
+            "and an ID split, whose score is then optimistic."
+        )
+    return " ".join([*sentences, *(f"Warning: {warning}" for warning in found.warnings)])

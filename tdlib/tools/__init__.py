@@ -1,1 +1,0 @@
-"""Commands that stand beside a study, one to a file."""
