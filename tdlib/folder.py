@@ -8,6 +8,7 @@ import pandas as pd
 
 from tdlib.errors import Damaged, InputError
 from tdlib.files import read_json, read_table, write_json, write_table
+from tdlib.ledger import Ledger
 from tdlib.methods import Method
 from tdlib.record import Run
 
@@ -44,6 +45,10 @@ class StudyFolder:
         if not (self.path / "study.json").is_file():
             raise InputError(f"{self.path} is not a study's folder: it has no study.json.")
         return read_json(self.path / "study.json", FORMAT)
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.path)
 
     @property
     def entries(self) -> list[Entry]:
