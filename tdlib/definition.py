@@ -65,6 +65,7 @@ class Definition(BaseModel, frozen=True):
             sampler=sampled.sampler,
             feed=trained.feed,
             pretrain_stage=next((part.pretrain_stage for part in parts if part.pretrain_stage), None),
+            schedule=next((part.schedule for part in parts if part.schedule), None),
             parameters={key: value for part in [sampled, *parts] for key, value in part.parameters.items()},
             needs=needs,
             layers=tuple(dict.fromkeys(layers)),

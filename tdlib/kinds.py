@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["cameras", "pathology", "land"]
-Need = Literal["domains", "boxes", "foregrounds", "backgrounds", "stain", "unlabelled"]
+Kind = Literal["cameras", "pathology", "land", "satellite"]
+Need = Literal["domains", "boxes", "foregrounds", "backgrounds", "stain", "air", "unlabelled"]
 """Two training domains or more; the animals' boxes; their boxes or masks; empty frames; stained tissue;
-images without labels."""
+the ground as seen through the air; images without labels."""
 
 
 class DatasetKind(NamedTuple):
@@ -15,7 +15,7 @@ class DatasetKind(NamedTuple):
     figures: tuple[str, ...] = ()
     """Those of the papers' figures and tables that are about this kind alone."""
     targeted: str = ""
-    """Gao et al.'s targeted augmentation for it."""
+    """The targeted augmentation for it."""
     adversary: str = ""
     """The adversarial method that they compare that with."""
 
@@ -34,5 +34,8 @@ KINDS: dict[str, DatasetKind] = {
         targeted="stain_jitter",
         adversary="dann",
     ),
-    "land": DatasetKind("years", frozenset({"domains", "boxes"}), ("irie-table-2",)),
+    "land": DatasetKind("years", frozenset({"domains", "boxes", "air"}), ("irie-table-2",)),
+    "satellite": DatasetKind(
+        "countries", frozenset({"domains", "air"}), ("irie-table-2",), targeted="haze", adversary="cdan"
+    ),
 }

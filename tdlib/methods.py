@@ -52,6 +52,8 @@ class Method:
     """A function in `tdlib.train.feeds`, which turns the sampler's rows into a batch."""
     pretrain_stage: Literal["teacher", "pretraining"] | None = None
     """The stage that is trained first, as a run of its own."""
+    schedule: Literal["fixmatch"] | None = None
+    """Its own schedule of rates. The setting `schedule` is then its teacher's."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """Its own settings, with their defaults. A default may be a mapping from the kind of dataset."""
     search: Mapping[str, Space] = field(default_factory=dict)
@@ -98,7 +100,7 @@ class Method:
 
 
 def _by_kind(cameras: Any, pathology: Any, land: Any) -> dict[str, Any]:
-    return {"cameras": cameras, "pathology": pathology, "land": land}
+    return {"cameras": cameras, "pathology": pathology, "land": land, "satellite": land}
 
 
 # The one published p on camera traps is Copy-Paste's. The other augmentations share it until they are tuned.
@@ -176,6 +178,15 @@ METHODS = {
         search={"pathology": {"sigma": [0.05, 0.1]}},
         needs=("stain",),
         control="colour_jitter",
+    ),
+    "stain_norm": Method(
+        "Stain normalisation",
+        "32_stain_norm",
+        "beyond",
+        augmentation="stain_norm:StainNorm",
+        at_evaluation=True,
+        parameters={"stains_from": "image"},
+        needs=("stain",),
     ),
     "colour_jitter": Method(
         "Colour jitter",
@@ -297,12 +308,14 @@ METHODS = {
         parameters={**_INNER_LOOP, "meta_lr": 0.01},
         needs=("domains",),
         control="erm_domain_by_domain",
+        revision=1,
     ),
     "noisy_student": Method(
         "Noisy Student",
         "58_noisy_student",
         "unlabelled",
-        augmentation="randaugment:RandAugment",
+        augmentation="student_noise:StudentNoise",
+        schedule="fixmatch",
         objective="noisy_student:NoisyStudent",
         feed="pseudo_labelled",
         pretrain_stage="teacher",
@@ -310,13 +323,19 @@ METHODS = {
         search={"cameras": _RATE},
         needs=("unlabelled",),
         control="randaugment",
+        revision=1,
     ),
     "swav": Method(
         "SwAV",
         "59_swav",
         "unlabelled",
         pretrain_stage="pretraining",
-        parameters={**_CROPS, "pretrain_epochs": None, "pretrain_lr": None},
+        parameters={
+            **_CROPS,
+            **dict.fromkeys(["pretrain_epochs", "pretrain_steps", "pretrain_batch_size"]),
+            "pretrain_lr": _by_kind(0.1125, 0.7875, 0.3375),
+        },
+        revision=1,
         search={"cameras": _RATE},
         needs=("unlabelled",),
         adapter=True,
@@ -363,6 +382,15 @@ METHODS = {
         layers=("images", "crops"),
         control="crop",
     ),
+    "haze": Method(
+        "Haze (ours)",
+        "83_haze",
+        "beyond",
+        augmentation="haze:Haze",
+        parameters={**_P, "sigma": 0.15},
+        needs=("air",),
+        control="colour_jitter",
+    ),
 }
 
 PRETRAINING = Method(
@@ -372,7 +400,8 @@ PRETRAINING = Method(
     augmentation="random_view:RandomView",
     objective="swav:Swav",
     feed="crops",
-    parameters=_CROPS,
+    parameters={**_CROPS, "warmup_steps": 5005},
+    revision=1,
     adapter=True,
 )
 """The first stage of `swav`. Its dataset is the unlabelled images."""

@@ -16,6 +16,7 @@ _LACKS: dict[Need, str] = {
     "backgrounds": "{method} needs backgrounds, and no training image of {dataset} has the label "
     f"'{EMPTY}'. Give the frames with no animal that label, or leave the method out with --methods.",
     "stain": "{method} needs stained tissue, and {dataset} has none.",
+    "air": "{method} needs satellite images, and {dataset} has none.",
     "unlabelled": "{method} needs images without labels, and {dataset} has none. "
     "{unlabelled}; or leave it out.",
 }

@@ -69,14 +69,14 @@ class Settings(BaseModel):
     """How many passes over the training images to make, in place of `steps`."""
     batch_size: Count = Field(32, ge=2)
     """Images in a batch. An epoch's last batch is filled up from its first images."""
-    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
-    """The optimiser."""
+    optimizer: Literal["adam", "adamw", "amsgrad", "sgd", "larc"] = "adam"
+    """The optimiser. `amsgrad` is Fish's on iWildCam, and `larc` that of SwAV's pretraining."""
     lr: Number = Field(1e-3, gt=0)
     """The learning rate. For DANN and CDAN it is the backbone's, and the head's is ten times that."""
     weight_decay: Number = Field(0.0, ge=0)
     """The optimiser's weight decay."""
     momentum: Number = Field(0.9, ge=0, lt=1)
-    """SGD's momentum."""
+    """The momentum of `sgd` and `larc`."""
     schedule: Literal["constant", "cosine", "one_cycle"] = "cosine"
     """How the rate changes over the run. `one_cycle` rises for the first 30%."""
     lr_decay: Number = Field(1.0, gt=0, le=1)
@@ -98,7 +98,9 @@ class Settings(BaseModel):
     p: Number | None = Field(None, ge=0, le=1)
     """The probability that the augmentation is applied."""
     sigma: Number | None = Field(None, ge=0, le=1)
-    """Stain jitter's strength."""
+    """The strength of stain jitter or haze."""
+    stains_from: Literal["image", "group"] | None = None
+    """What stain normalisation measures: each `image` by itself, or its `group`, which is its whole slide."""
     strength: Number | None = Field(None, ge=0, le=1)
     """Colour jitter's strength."""
     k: Count | None = Field(None, ge=1)
@@ -116,13 +118,13 @@ class Settings(BaseModel):
     discriminator_lr: Number | None = Field(None, gt=0)
     """The learning rate of the discriminator in DANN and CDAN."""
     warmup_steps: Count | None = Field(None, ge=0)
-    """Steps of ERM before IRM or Fish begins, and at most half the run."""
+    """Steps before IRM or Fish begins, or SwAV's prototypes move, and at most half the run."""
     group_lr: Number | None = Field(None, ge=0)
     """The step size for Group DRO's weights."""
     inner_steps: Count | None = Field(None, ge=1)
     """How many steps Fish takes, each on one domain, before it goes part of the way back."""
-    meta_lr: Number | None = Field(None, gt=0, le=1)
-    """The share of the weights' change over those steps that Fish keeps."""
+    meta_lr: Number | None = Field(None, gt=0)
+    """Fish keeps the share `meta_lr` / `inner_steps` of the weights' change over those steps."""
     teacher: Literal["erm", "randaugment"] | None = None
     """The method that trains Noisy Student's first teacher."""
     rounds: Count | None = Field(None, ge=1, le=20)
@@ -134,9 +136,13 @@ class Settings(BaseModel):
     prototypes: Count | None = Field(None, ge=2)
     """How many clusters SwAV sorts images into. Unset, ten for each class."""
     pretrain_epochs: Count | None = Field(None, ge=1)
-    """SwAV's passes over the unlabelled images. Unset, it takes as many steps as it then fine-tunes."""
+    """SwAV's passes over the unlabelled images, in place of `pretrain_steps`."""
+    pretrain_steps: Count | None = Field(None, ge=1)
+    """The steps of SwAV's pretraining. Unset, as many as it then fine-tunes."""
+    pretrain_batch_size: Count | None = Field(None, ge=2)
+    """Images in a batch of SwAV's pretraining. Unset, `batch_size`."""
     pretrain_lr: Number | None = Field(None, gt=0)
-    """The learning rate of SwAV's pretraining. Unset, `lr`."""
+    """The learning rate of SwAV's pretraining, for LARC."""
 
     select: str | None = None
     """The rule that picks the checkpoint. Unset, the best on `val`, or with no such split the last."""

@@ -5,10 +5,12 @@ from tdlib.augment.copy_paste import CopyPaste
 from tdlib.augment.crop import Crop
 from tdlib.augment.cutout import Cutout
 from tdlib.augment.foreground_only import ForegroundOnly
+from tdlib.augment.haze import Haze
 from tdlib.augment.lisa import Lisa
 from tdlib.augment.mixing import CutMix, MixUp
 from tdlib.augment.randaugment import RandAugment
 from tdlib.augment.stain_jitter import StainJitter
+from tdlib.augment.stain_norm import StainNorm
 
 __all__ = [
     "CopyPaste",
@@ -17,8 +19,10 @@ __all__ = [
     "Cutout",
     "Flip",
     "ForegroundOnly",
+    "Haze",
     "Lisa",
     "MixUp",
     "RandAugment",
     "StainJitter",
+    "StainNorm",
 ]

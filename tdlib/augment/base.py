@@ -1,5 +1,9 @@
 """What all augmentations share: the gate `p`, the optional flip, and where the randomness comes from."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -39,6 +43,9 @@ class Augmentation:
     """Whether it mixes the images of a batch with each other."""
     size: tuple[int, int] | None = None
     """The width and height that images must have, if it reads pixels from a dataset."""
+
+    fitted: Mapping[str, Any] = MappingProxyType({})
+    """The arguments that it worked out from the training rows. A run keeps them, for `predict`."""
 
     def __init__(self, p: float = 1.0) -> None:
         if not 0 <= p <= 1:

@@ -21,24 +21,28 @@ from tdlib.settings import Settings
 from tdlib.tensors import send
 
 
-def make_augmentation(settings: Settings, dataset: Dataset, scoring: bool = False) -> Any:
-    """None if the method has none; or with `scoring`, none that is applied in evaluation."""
+def make_augmentation(settings: Settings, dataset: Dataset, scoring: bool = False, **fitted: Any) -> Any:
+    """None if the method has none; or with `scoring`, none that is applied in evaluation.
+
+    `fitted` is what a run kept of its training rows, where `dataset` holds other images.
+    """
     parts = [part for part in settings.spec.each_part if part.augmentation]
-    made = [_make(part, settings, dataset) for part in parts if part.at_evaluation or not scoring]
+    made = [_make(part, settings, dataset, fitted) for part in parts if part.at_evaluation or not scoring]
     return Chain(made) if len(made) > 1 else next(iter(made), None)
 
 
-def _make(part: Method, settings: Settings, dataset: Dataset) -> Any:
+def _make(part: Method, settings: Settings, dataset: Dataset, fitted: dict[str, Any]) -> Any:
     if part.source:
         return CustomAugmentation(part, dataset, settings.hparam("p") if part.parameters else 1)
     kind = resolve_name(f"tdlib.augment.{part.augmentation}")
-    offered = {**settings.model_dump(), "dataset": dataset, **part.arguments}
-    return kind(**{name: offered[name] for name in inspect.signature(kind).parameters})
+    offered = {**settings.model_dump(), "dataset": dataset, **part.arguments, **fitted}
+    return kind(**{name: offered[name] for name in inspect.signature(kind).parameters if name in offered})
 
 
 class Chain:
     def __init__(self, parts: Sequence[Augmentation]) -> None:
         self.parts, self.mixes = parts, any(part.mixes for part in parts)
+        self.fitted = {name: value for part in parts for name, value in getattr(part, "fitted", {}).items()}
 
     def with_targets(
         self, images: Tensor, targets: Tensor, rows: Rows, rng: Generator

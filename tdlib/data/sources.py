@@ -43,6 +43,7 @@ SOURCES = {
         "pathology", "tdlib.data.samples.camelyon16:read", "camelyon16-tiles", ("utrecht", "radboud")
     ),
     "brca-m2c": Source("pathology", "tdlib.data.samples.brca_m2c:read", "brca-m2c"),
+    "eurosat": Source("satellite", "tdlib.data.samples.eurosat:read", "eurosat"),
     "iwildcam": Source(
         "cameras",
         "tdlib.data.wilds.iwildcam:read",

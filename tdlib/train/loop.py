@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -19,6 +20,7 @@ from tdlib.settings import Settings
 from tdlib.tensors import layout_for
 from tdlib.train import devices, feeds, samplers
 from tdlib.train.batches import Batch, Batches
+from tdlib.train.larc import Larc
 from tdlib.train.models import Classifier, Model, ProbeHead
 from tdlib.train.objectives.custom import CustomObjective
 from tdlib.train.objectives.erm import Erm
@@ -30,6 +32,8 @@ from tdlib.train.stages import stage_before
 
 Progress = Callable[[Settings, int, int], None]
 _NAN_CHECK_STEPS = 200
+_CUDNN_STEPS = 10_000
+"""cuDNN takes seconds to time its algorithms, which only a run of this length wins back."""
 
 
 def train(settings: Settings, dataset: Dataset, out: str | Path, progress: Progress | None = None) -> Run:
@@ -76,7 +80,7 @@ class Trainer:
         self.precision = devices.choose_precision(settings.precision, self.device)
         self.schedule = Schedule(settings, len(dataset.rows("train")))
         self.sample = getattr(samplers, method.sampler)(dataset, settings, self.schedule)
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.benchmark = self.schedule.steps >= _CUDNN_STEPS
 
         self.batches = (
             FeatureBatches(settings, dataset, self.device, self.precision)
@@ -87,7 +91,9 @@ class Trainer:
         before = self._model(load_file(earlier.init_checkpoint)) if earlier else None
         self.feed = self.make_feed(before)
         torch.manual_seed(settings.seed)
-        model = before if before and method.pretrain_stage == "pretraining" else self._model()
+        model = before or self._model()
+        if method.pretrain_stage == "pretraining":  # All seeds share that stage, and each has its own head.
+            model.head.reset_parameters()
         borrowed = any(part.source and not part.augmentation for part in method.parts)
         kind: Any = (
             CustomObjective if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
@@ -99,13 +105,9 @@ class Trainer:
 
         groups = self.objective.parameter_groups()
         self.rates = [group["lr"] for group in groups]
-        options: dict = {"weight_decay": settings.weight_decay, "fused": self.device.type != "mps"}
-        if settings.optimizer == "sgd":
-            options["momentum"] = settings.momentum
-        optimizers = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
-        self.optimizer = optimizers[settings.optimizer](groups, **options)
+        self.optimizer = _optimizer(settings, groups, fused=self.device.type != "mps")
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "float16")
-        if self.scaler.is_enabled() and options.get("momentum"):
+        if self.scaler.is_enabled() and settings.optimizer == "sgd" and settings.momentum:
             # If the scaler skips the first step, fused SGD keeps unwritten memory as its momentum.
             for weight in (weight for group in groups for weight in group["params"]):
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
@@ -145,6 +147,17 @@ class Trainer:
         self.scaler.update()
         self.objective.after_step(step)
         return loss.detach()
+
+
+def _optimizer(settings: Settings, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+    kinds: dict[str, Callable[..., torch.optim.Optimizer]] = {
+        "adam": partial(torch.optim.Adam, fused=fused),
+        "adamw": partial(torch.optim.AdamW, fused=fused),
+        "amsgrad": partial(torch.optim.Adam, fused=fused, amsgrad=True),
+        "sgd": partial(torch.optim.SGD, fused=fused, momentum=settings.momentum),
+        "larc": partial(Larc, momentum=settings.momentum),
+    }
+    return kinds[settings.optimizer](groups, weight_decay=settings.weight_decay)
 
 
 def _fit(trainer: Trainer, run: Run, progress: Progress | None) -> None:

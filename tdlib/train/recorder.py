@@ -160,6 +160,7 @@ class Recorder:
             "settings": settings.model_dump(mode="json"),
             "data": {name: getattr(dataset, name) for name in facts} | {"splits": dataset.scored_splits},
             "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
+            "fitted": dict(getattr(self.batches.at_evaluation, "fitted", {})),
             "steps": self.schedule.steps,
             "images": round(self.schedule.steps * images_a_step(settings, dataset.size)),
             "stages": earlier.compute if earlier else [],

@@ -11,6 +11,7 @@ class Schedule:
 
     def __init__(self, settings: Settings, training_images: int) -> None:
         self.settings = settings
+        self.shape = settings.spec.schedule or settings.schedule
         self.per_epoch = ceil(training_images / settings.batch_size)
         self.steps = settings.epochs * self.per_epoch if settings.epochs else settings.steps
         self.warmup = min(settings.warmup_steps or 0, self.steps // 2)
@@ -47,9 +48,10 @@ class Schedule:
         shape = {
             "constant": 1.0,
             "cosine": _fall(share),
+            "fixmatch": (1 + 10 * share) ** -0.75,
             "one_cycle": 1 - 0.96 * _fall(share / 0.3) if share < 0.3 else _fall((share - 0.3) / 0.7),
         }
-        return shape[self.settings.schedule] * self.settings.lr_decay**decays
+        return shape[self.shape] * self.settings.lr_decay**decays
 
 
 def _fall(share: float) -> float:

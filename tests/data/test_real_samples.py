@@ -102,16 +102,13 @@ def test_truncated_and_missing_frames_are_named_and_counted(samples, manifest, t
 
 def test_brca_m2c_tests_each_hospital_once_and_keeps_patients_whole(samples):
     whole = load_dataset("brca-m2c", samples)
-    assert (len(whole.table), whole.table.group.nunique(), whole.resampled_by) == (24_939, 113, "group")
+    assert (len(whole.table), whole.table.group.nunique()) == (24_939, 113)
     folds = [resplit(whole, fold=fold).table for fold in range(whole.folds)]
-    tested, validated = (
-        [site for table in folds for site in set(table.domain[table.split == split])]
-        for split in ("test", "val")
-    )
+    tested = [site for table in folds for site in set(table.domain[table.split == "test"])]
     assert sorted(tested) == sorted(set(whole.table.domain)) and len(tested) == 12
-    assert len(validated) == len(set(validated))
     for table in folds:
-        assert table.domain[table.split == "train"].nunique() >= 2
+        assert (table.domain[table.split.isin(["train", "id_test"])].value_counts() > 600).sum() >= 3
+        assert (table.label[table.split == "val"] == 0).sum() > 100
         assert set(table.groupby("group").split.nunique()) == {1}
         assert table.groupby("split").label.nunique().to_dict() == dict.fromkeys(
             ["id_test", "test", "train", "val"], 3

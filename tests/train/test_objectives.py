@@ -157,7 +157,7 @@ def test_group_dro_raises_the_weights_of_the_batchs_domains_exponentially():
     ],
 )
 def test_fish_goes_a_part_of_the_way_after_each_inner_loop(warmup, inner, scored):
-    objective, seen = build(Fish, "fish", warmup, inner_steps=2, meta_lr=0.25), []
+    objective, seen = build(Fish, "fish", warmup, inner_steps=2, meta_lr=0.5), []
     for step in range(1, 6):
         objective.model.head.weight.data += 1  # In place of the optimiser.
         objective.after_step(step)

@@ -20,6 +20,7 @@ from tdlib.needs import seen_by
 from tdlib.record import Run
 from tdlib.report import write_report
 from tdlib.train import train
+from tdlib.train.larc import Larc
 from tdlib.train.loop import Trainer
 from tdlib.train.objectives.swav import sinkhorn, swapped_loss
 
@@ -87,6 +88,43 @@ def test_the_student_adds_two_cross_entropies_and_the_second_has_its_teachers_la
     assert trainer.objective.loss(batch, 1).item() == pytest.approx(
         each[:8].mean() + each[8:].mean(), rel=1e-5
     )
+
+
+def test_the_student_starts_from_its_teacher_under_fixmatchs_schedule_and_cutout(tmp_path):
+    settings, teacher = settings_for("noisy_student"), run(tmp_path)
+    trainer = Trainer(settings, seen_by(settings, small("sim-cameras")), teacher)
+    start = trainer.objective.model.state_dict()
+    assert all(torch.equal(start[name], x) for name, x in load_file(teacher.init_checkpoint).items())
+    assert [trainer.schedule.rate(step) for step in (1, 2, 10)] == pytest.approx([1, 2**-0.75, 10**-0.75])
+    images = trainer.feed(trainer.sample(1), 1).images
+    assert (images == torch.tensor([125, 123, 114])[:, None, None]).all(dim=1).any(dim=(1, 2)).sum() > 10
+
+
+def test_larc_follows_its_formula():
+    rng = np.random.default_rng(0)
+    weights = [rng.normal(size=(3, 4)), np.zeros(4)]
+    ours = [torch.nn.Parameter(torch.tensor(each)) for each in weights]
+    optimizer, speeds = Larc([{"params": ours, "lr": 0.8}], 0.9, 0.01), [0, 0]
+    for _ in range(3):
+        for place, weight in enumerate(weights):
+            ours[place].grad = torch.tensor(slope := rng.normal(size=weight.shape))
+            if length := np.linalg.norm(weight):
+                slope = (slope + 0.01 * weight) * 0.001 * length / (np.linalg.norm(slope) + 0.01 * length)
+            speeds[place] = 0.9 * speeds[place] + slope
+            weight -= 0.8 * speeds[place]
+        optimizer.step()
+    for one, other in zip(ours, weights, strict=True):
+        np.testing.assert_allclose(one.detach(), other, rtol=1e-7)
+
+
+def test_all_seeds_share_one_pretraining_with_wildss_optimiser(tmp_path):
+    one, other = (run(tmp_path, "swav", "sim-hospitals", seed=seed, lr=1e-12) for seed in (0, 1))
+    assert one.compute[0] == other.compute[0]
+    stage = Run(tmp_path / one.compute[0]["run"]).about["settings"]
+    found = [stage[name] for name in ("optimizer", "lr", "weight_decay", "schedule")]
+    assert found == ["larc", 0.7875, 1e-6, "cosine"]
+    heads = [load_file(each.weights_path(10))["head.weight"] for each in (one, other)]
+    assert not torch.allclose(*heads, atol=1e-3)
 
 
 def lending(name="sim-hospitals"):
@@ -165,7 +203,7 @@ def test_a_teacher_is_the_very_run_of_its_method_and_a_student_can_be_the_next(t
 
 
 def test_fine_tuning_starts_from_one_shared_pretraining_even_if_its_weights_were_deleted(tmp_path):
-    first = run(tmp_path, "swav", pretrain_lr=0.01, lr=1e-12)
+    first = run(tmp_path, "swav", pretrain_lr=5, lr=1e-12)
     stage = Run(tmp_path / first.compute[0]["run"])
     start, end = load_file(stage.init_checkpoint), load_file(first.weights_path(10))
     fresh = trainer_for("erm").objective.model.state_dict()
@@ -173,7 +211,7 @@ def test_fine_tuning_starts_from_one_shared_pretraining_even_if_its_weights_were
     assert not torch.allclose(start["featurizer.0.weight"], fresh["featurizer.0.weight"], atol=1e-3)
     stage.init_checkpoint.unlink()
     assert (
-        run(tmp_path, "swav", pretrain_lr=0.01).compute[0] == first.compute[0]
+        run(tmp_path, "swav", pretrain_lr=5).compute[0] == first.compute[0]
         and stage.init_checkpoint.exists()
     )
 

@@ -16,9 +16,10 @@ class Fish(Erm):
 
     @torch.no_grad()
     def after_step(self, step: int) -> None:
-        if step < self.warmup or (step - self.warmup) % self.settings.hparam("inner_steps"):
+        inner_steps = self.settings.hparam("inner_steps")
+        if step < self.warmup or (step - self.warmup) % inner_steps:
             return
-        reach = 1.0 if step == self.warmup else self.settings.hparam("meta_lr")
+        reach = 1.0 if step == self.warmup else self.settings.hparam("meta_lr") / inner_steps
         for outer, inner in zip(
             self.outer.state_dict().values(), self.model.state_dict().values(), strict=True
         ):

@@ -10,6 +10,9 @@ from tdlib.train.batches import Batch
 from tdlib.train.objectives.erm import Erm
 
 PROJECTION, TEMPERATURE, EPSILON, ITERATIONS = 128, 0.1, 0.03, 3
+HIDDEN = 2048
+ASSIGNED = 2
+"""How many of an image's large crops are assigned to prototypes."""
 
 
 @torch.no_grad()
@@ -22,7 +25,7 @@ def sinkhorn(scores: Tensor) -> Tensor:
 
 
 def swapped_loss(scores: Tensor, large: int) -> Tensor:
-    """`scores` is (crops, images, prototypes). The other crops predict each `large` crop's shares."""
+    """`scores` is (crops, images, prototypes). The other crops predict the shares of the first `large`."""
     losses = [
         cross_entropy(scores[other] / TEMPERATURE, shares)
         for crop, shares in enumerate(sinkhorn(scores[:large]))
@@ -33,11 +36,11 @@ def swapped_loss(scores: Tensor, large: int) -> Tensor:
 
 
 class Swav(Erm):
-    """The classifier's head is left as it began, for fine-tuning to train."""
+    """The prototypes stay as they began during the warm-up. The classifier's head is not trained."""
 
     def prepare(self) -> None:
         width, classes = self.model.head.in_features, self.model.head.out_features
-        layers = nn.Linear(width, width), nn.BatchNorm1d(width), nn.ReLU(), nn.Linear(width, PROJECTION)
+        layers = nn.Linear(width, HIDDEN), nn.BatchNorm1d(HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, PROJECTION)
         self.projection = nn.Sequential(*layers)
         self.prototypes = nn.Parameter(
             normalize(torch.randn(self.settings.prototypes or 10 * classes, PROJECTION))
@@ -50,6 +53,7 @@ class Swav(Erm):
     def loss(self, batch: Batch, step: int) -> Tensor:
         crops = [batch.images] if batch.small is None else [batch.images, batch.small]
         projected = self.projection(torch.cat([self.model.features(each) for each in crops]))
+        prototypes = self.prototypes if step > self.warmup else self.prototypes.detach()
         with torch.autocast(projected.device.type, enabled=False):
-            scores = normalize(projected.to(self.prototypes.dtype)) @ normalize(self.prototypes).T
-            return swapped_loss(scores.unflatten(0, (-1, batch.parts[0])), len(batch.parts))
+            scores = normalize(projected.to(prototypes.dtype)) @ normalize(prototypes).T
+            return swapped_loss(scores.unflatten(0, (-1, batch.parts[0])), ASSIGNED)
