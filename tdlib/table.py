@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tabulate import tabulate
+
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{
@@ -68,6 +70,4 @@ class Table(NamedTuple):
         return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
     def text(self) -> str:
-        widths = [max(map(len, column)) for column in zip(self.header, *self.cells, strict=True)]
-        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [self.header, *self.cells]]
-        return "\n".join(rows)
+        return tabulate([self.header, *self.cells], tablefmt="plain", disable_numparse=True)

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from tdlib.analyse import intervals
-from tdlib.analyse.intervals import Interval
+from tdlib.analyse.domains import bootstrap, bootstrap_spread
+from tdlib.analyse.intervals import Interval, t_interval
 from tdlib.data.dataset import Dataset
 
 BINS = 64
@@ -26,18 +27,22 @@ def brightness_table(dataset: Dataset) -> pd.DataFrame:
 
 def flip(colours: pd.DataFrame) -> Interval:
     """Class 0's mean brightness minus class 1's in `test`, times the sign of the same gap in training."""
+    train, test = (
+        colours[colours.split == split]
+        .groupby(["group", "label"])[["total", "n"]]
+        .sum()
+        .unstack(fill_value=0)
+        for split in ("train", "test")
+    )
+    if min(train.n.shape[1], test.n.shape[1]) < 2:
+        return Interval(np.nan)
 
-    def gap(split: str, draws: pd.DataFrame | None = None) -> np.ndarray:
-        slides = colours[colours.split == split].groupby(["group", "label"])[["total", "n"]].sum()
-        total, n = (
-            slides[name].unstack(fill_value=0).reindex(columns=[0, 1], fill_value=0) for name in slides
-        )
-        weights = np.ones((1, len(n))) if draws is None else draws[n.index].to_numpy()
-        with np.errstate(invalid="ignore"):
-            return (weights @ total.to_numpy()) / (weights @ n.to_numpy()) @ [1, -1]
+    def gap(slides: pd.DataFrame, weights: NDArray) -> NDArray[np.float64]:
+        with np.errstate(invalid="ignore"):  # A resampling may lack a class.
+            return (weights @ slides.total.to_numpy()) / (weights @ slides.n.to_numpy()) @ [1, -1]
 
-    estimate = float(gap("test")[0] * np.sign(gap("train")[0]))
-    draws = intervals.bootstrap_draws(colours.group[colours.split == "test"])
-    if draws.shape[1] < LEAST_SLIDES or np.isnan(estimate):
+    estimate = float(gap(test, np.ones(len(test))) * np.sign(gap(train, np.ones(len(train)))))
+    if len(test) < LEAST_SLIDES:
         return Interval(estimate)
-    return intervals.t_interval(estimate, [intervals.bootstrap_spread(gap("test", draws), draws.shape[1])])
+    gaps = gap(test, bootstrap(np.zeros(len(test))))
+    return t_interval(estimate, [bootstrap_spread(gaps, test.n.sum(axis=1))])

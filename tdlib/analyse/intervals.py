@@ -1,19 +1,24 @@
 """95% intervals, and the verdict that one gives."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 LEAST_SEEDS = 3
 LEAST_DOMAINS = 10
-DRAWS = 2000
 
 
-class Interval(NamedTuple):
+def points(value: float, pattern: str = "+.1f", scale: float = 100) -> str:
+    """A fraction as text, in points unless another format is given."""
+    return "" if np.isnan(value) else format(scale * value, pattern).replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Interval:
     estimate: float
     low: float = np.nan
     high: float = np.nan
@@ -33,10 +38,8 @@ class Interval(NamedTuple):
         return "supported" if holds else "contradicted" if fails or exact else "inconclusive"
 
     def text(self, pattern: str = "+.1f", scale: float = 100) -> str:
-        estimate, low, high = (format(scale * value, pattern).replace("-", "−") for value in self.bounds)
-        if np.isnan(self.estimate):
-            return ""
-        return estimate if np.isnan(self.low) or self.low == self.high else f"{estimate} [{low}, {high}]"
+        estimate, low, high = (points(value, pattern, scale) for value in self.bounds)
+        return f"{estimate} [{low}, {high}]" if self.low < self.high else estimate
 
 
 class Spread(NamedTuple):
@@ -46,13 +49,14 @@ class Spread(NamedTuple):
     freedom: float
 
 
-def t_interval(estimate: float, spreads: Iterable[Spread]) -> Interval:
+def t_interval(estimate: float, spreads: Sequence[Spread]) -> Interval:
     """The variances add, and their degrees of freedom combine as Welch and Satterthwaite give."""
-    variance, freedom = np.array(list(spreads)).T
-    if not variance.sum() > 1e-20:
-        return Interval(estimate)
-    half = stdtrit(variance.sum() ** 2 / (variance**2 / freedom).sum(), 0.975) * np.sqrt(variance.sum())
-    return Interval(estimate, float(estimate - half), float(estimate + half))
+    total = sum(each.variance for each in spreads)
+    if not total > 1e-20:
+        return Interval(float(estimate))
+    freedom = total**2 / sum(each.variance**2 / each.freedom for each in spreads)
+    half = stdtrit(freedom, 0.975) * np.sqrt(total)
+    return Interval(float(estimate), float(estimate - half), float(estimate + half))
 
 
 def over_seeds(values: ArrayLike, others: Sequence[Spread] = ()) -> Interval:
@@ -62,16 +66,4 @@ def over_seeds(values: ArrayLike, others: Sequence[Spread] = ()) -> Interval:
         return Interval(float(each.mean()) if len(each) else np.nan)
     spreads = [Spread(each.var(ddof=1) / len(each), len(each) - 1), *others]
     share = spreads[0].variance / (sum(spread.variance for spread in spreads) or np.nan)
-    return t_interval(float(each.mean()), spreads)._replace(from_seeds=share)
-
-
-def bootstrap_draws(names: Iterable[str]) -> pd.DataFrame:
-    """A row for each resampling: how many times it counts each name."""
-    columns = sorted(set(names))
-    chances = np.full(len(columns), 1 / len(columns))
-    return pd.DataFrame(np.random.default_rng(0).multinomial(len(columns), chances, DRAWS), columns=columns)
-
-
-def bootstrap_spread(estimates: ArrayLike, units: int) -> Spread:
-    """The bootstrap's variance is short by the factor (n − 1) / n, which this undoes."""
-    return Spread(float(np.nanvar(np.asarray(estimates))) * units / (units - 1), units - 1)
+    return replace(t_interval(each.mean(), spreads), from_seeds=float(share))

@@ -1,90 +1,92 @@
 """Effective robustness: how far a method lies above the line that relates ID and OOD scores."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, ndtri
 
-from tdlib.analyse import intervals
-from tdlib.analyse.intervals import Interval, Spread
-from tdlib.analyse.scores import Row, Scores
+from tdlib.analyse.domains import Difference
+from tdlib.analyse.intervals import Spread
+from tdlib.analyse.scores import Scores, Variant
 
 ON_THE_LINE = ("erm", "randaugment", "cutout", "mixup", "cutmix")
+_VIEWS = ("whole", "alone", "without", "draws")
 
 
 def probit(scores: ArrayLike) -> NDArray[np.float64]:
     return ndtri(np.clip(np.asarray(scores, float), 1e-4, 1 - 1e-4))
 
 
-class Fit(NamedTuple):
-    """probit(OOD) = intercept + slope × probit(ID). A line that the user gave has no rows."""
+class Line(NamedTuple):
+    """probit(OOD) = intercept + slope × probit(ID). With arrays, a line for each resampling."""
 
-    coefficients: NDArray
-    rows: list[Row]
-    design: NDArray[np.float64] = np.empty((0, 2))
-    residual: float = 0
+    intercept: float | NDArray[np.float64]
+    slope: float | NDArray[np.float64]
+    fitted_to: tuple[Variant, ...] = ()
+    """Empty for a line that the user gave."""
 
     def __call__(self, id_scores: ArrayLike) -> NDArray[np.float64]:
-        return ndtr(_design(id_scores) @ self.coefficients)
+        return ndtr(self.intercept + self.slope * probit(id_scores))
 
 
-def fit_line(scores: Scores) -> Fit | None:
-    """The study's own line, or least squares on the runs of ERM and the standard augmentations."""
+def fit_line(scores: Scores) -> Line | None:
+    """The user's line, or least squares on the runs of ERM and the standard augmentations."""
     if not scores.id_split:
         return None
     if scores.line:
-        return Fit(np.array([scores.line["intercept"], scores.line["slope"]]), [])
-    rows = [row for method in ON_THE_LINE if (row := scores.main(method))]
-    if len(rows) < 2:
+        return Line(**scores.line)
+    variants = tuple(filter(None, map(scores.main, ON_THE_LINE)))
+    if len(variants) < 2:
         return None
-    inside, outside = (
-        pd.concat(scores.by_seed(row, split) for row in rows) for split in (scores.id_split, "test")
-    )
-    coefficients, squares, rank, _ = np.linalg.lstsq(design := _design(inside), probit(outside))
-    if rank < 2 or len(inside) < 3:
+    inside, outside = (_runs(scores, variants, split) for split in (scores.id_split, "test"))
+    if len(inside) < 3 or np.ptp(inside) < 1e-12:
         return None
-    return Fit(coefficients, rows, design, squares[0] / (len(inside) - 2))
+    return _least_squares(inside, outside)._replace(fitted_to=variants)
 
 
-def height(scores: Scores, fit: Fit, row: Row) -> Interval:
+def height(scores: Scores, line: Line, variant: Variant) -> Difference:
     """The OOD score minus the line's at the same ID score. Seeds, fit and both splits' domains vary."""
     assert scores.id_split
-    inside, outside = scores.by_seed(row, scores.id_split), scores.by_seed(row)
-    at, spreads = _design(inside), []
-    if fit.rows:
-        gradient = (np.exp(-((at @ fit.coefficients) ** 2) / 2) / np.sqrt(2 * np.pi)) @ at / len(at)
-        covariance = fit.residual * np.linalg.inv(fit.design.T @ fit.design)
-        spreads.append(Spread(gradient @ covariance @ gradient, len(fit.design) - 2))
-    if (draws := scores.domain_draws("test")) is not None:
-        spreads.append(intervals.bootstrap_spread(_redrawn_heights(scores, fit, row, "test"), draws.shape[1]))
-    if (draws := scores.domain_draws(scores.id_split)) is not None:
-        heights = _redrawn_heights(scores, fit, row, scores.id_split)
-        spreads.append(intervals.bootstrap_spread(heights, draws.shape[1]))
-    return intervals.over_seeds(outside - fit(inside), spreads)
+    id_split, seeds = scores.id_split, scores.shared_seeds(variant)
+
+    def heights(id_view: str, test_view: str) -> NDArray[np.float64]:
+        """With a line fitted again to each of the view's columns."""
+
+        def both(variants: tuple[Variant, ...]) -> list[NDArray[np.float64]]:
+            pair = _runs(scores, variants, id_split, id_view), _runs(scores, variants, "test", test_view)
+            return [each.reshape(len(each), -1) for each in pair]
+
+        inside, outside = both((variant,))
+        return outside - (_least_squares(*both(line.fitted_to)) if line.fitted_to else line)(inside)
+
+    views = {view: heights("whole", view) for view in _VIEWS}
+    on_test = replace(scores.resampled(variant, "test", seeds), **views | {"whole": views["whole"][:, 0]})
+    on_id = replace(scores.resampled(variant, id_split, seeds), draws=heights("draws", "whole"))
+    others = scores.domains(id_split).spreads(on_id) + _fit_spreads(scores, id_split, line, variant)
+    return scores.domains("test").difference(on_test, others)
 
 
-def _redrawn_heights(scores: Scores, fit: Fit, row: Row, redrawn: str) -> NDArray[np.float64]:
-    """The mean height in each resampling of one split's domains, with the line fitted again each time."""
-
-    def table(rows: list[Row], split: str) -> NDArray[np.float64]:
-        each = [scores.by_seed(one, split) for one in rows]
-        if split != redrawn:
-            return np.concatenate(each)[:, None]
-        return np.vstack(
-            [scores.resampled(one, split, list(at.index)) for one, at in zip(rows, each, strict=True)]
-        )
-
-    assert scores.id_split
-    intercept, slope = fit.coefficients
-    if fit.rows:
-        x, y = probit(table(fit.rows, scores.id_split)), probit(table(fit.rows, "test"))
-        slope = ((x - x.mean(axis=0)) * y).mean(axis=0) / x.var(axis=0).clip(1e-12)
-        intercept = y.mean(axis=0) - slope * x.mean(axis=0)
-    on_the_line = ndtr(intercept + slope * probit(table([row], scores.id_split)))
-    return (table([row], "test") - on_the_line).mean(axis=0)
+def _runs(scores: Scores, variants: tuple[Variant, ...], split: str, view: str = "whole") -> NDArray:
+    """A row for each seed of each variant."""
+    each = [scores.resampled(variant, split, scores.shared_seeds(variant)) for variant in variants]
+    return np.concatenate([getattr(one, view) for one in each])
 
 
-def _design(id_scores: ArrayLike) -> NDArray[np.float64]:
-    return np.vander(probit(id_scores), 2, increasing=True)
+def _least_squares(inside: NDArray, outside: NDArray) -> Line:
+    x, y = probit(inside), probit(outside)
+    slope = ((x - x.mean(axis=0)) * y).mean(axis=0) / x.var(axis=0).clip(1e-12)
+    return Line(y.mean(axis=0) - slope * x.mean(axis=0), slope)
+
+
+def _fit_spreads(scores: Scores, id_split: str, line: Line, variant: Variant) -> list[Spread]:
+    """The variance of a fitted line at the variant's ID scores, by the delta method."""
+    if not line.fitted_to:
+        return []
+    x, y = (probit(_runs(scores, line.fitted_to, split)) for split in (id_split, "test"))
+    residual = np.square(y - line.intercept - line.slope * x).sum() / (len(x) - 2)
+    at = probit(scores.by_seed(variant, id_split))
+    density = np.exp(-np.square(line.intercept + line.slope * at) / 2) / np.sqrt(2 * np.pi)
+    leverage = density.mean() ** 2 / len(x) + (density * (at - x.mean())).mean() ** 2 / (len(x) * x.var())
+    return [Spread(residual * leverage, len(x) - 2)]

@@ -1,39 +1,55 @@
 """One dataset's records in a study, and the scores and differences that they give."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tdlib import metrics
-from tdlib.analyse import intervals
-from tdlib.analyse.intervals import Interval
+from tdlib.analyse.domains import Difference, Domains, Resampled
 from tdlib.folder import DEFAULT_VARIANT
 from tdlib.kinds import KINDS, DatasetKind
 from tdlib.methods import METHODS, Method
 
+REFERENCE = "erm"
+_Function = TypeVar("_Function", bound=Callable)
 
-class Row(NamedTuple):
-    """A method's variant, at the checkpoints that a rule picks. No rule means the study's own."""
+
+class Variant(NamedTuple):
+    """A method with one choice of settings, at the checkpoints that a selection rule picks."""
 
     method: str
-    variant: str
-    rule: str | None = None
-    by_fold: tuple[tuple[int, "Row"], ...] = ()
-    """Where the folds chose different methods: each fold, and the row that it takes its runs from."""
+    name: str = DEFAULT_VARIANT
+    selection: str | None = None
+    """None is the rule that the study reports."""
+    by_fold: tuple[tuple[int, "Variant"], ...] = ()
+    """Where the folds chose differently: each fold, and the variant that it takes its runs from."""
 
     @property
     def title(self) -> str:
         if self.by_fold:
-            return " / ".join(row.title for _, row in self.by_fold) + " (one for each fold)"
-        name = METHODS[self.method].title if self.method in METHODS else self.method
-        return name + ("" if self.variant == DEFAULT_VARIANT else f", {self.variant}")
+            return " / ".join(variant.title for _, variant in self.by_fold) + " (one for each fold)"
+        method = METHODS[self.method].title if self.method in METHODS else self.method
+        return method if self.name == DEFAULT_VARIANT else f"{method}, {self.name}"
 
-    def by(self, rule: str) -> "Row":
-        return self._replace(rule=rule)
+    def by(self, selection: str) -> "Variant":
+        return self._replace(selection=selection)
+
+
+def _remembered(method: _Function) -> _Function:
+    """Like `functools.cache`, but what it remembers goes with the object."""
+
+    @wraps(method)
+    def remembering(self: "Scores", *arguments: Any, **named: Any) -> Any:
+        known, key = vars(self).setdefault(f"_{method.__name__}", {}), (*arguments, *named.items())
+        if key not in known:
+            known[key] = method(self, *arguments, **named)
+        return known[key]
+
+    return cast(_Function, remembering)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,168 +62,204 @@ class Scores:
     metric: str
     classes: list[str]
     about: str
-    own_images: bool
-    line: dict[str, float] | None
     runs: pd.DataFrame
     results: pd.DataFrame
     curves: pd.DataFrame
     confusion: pd.DataFrame
     census: pd.DataFrame
     colours: pd.DataFrame
-    resampled_by: str = "domain"
+    line: dict[str, float] | None = None
+    """The ID–OOD line, if the params file gives one."""
     custom_methods: dict[str, dict] = field(default_factory=dict)
-    """What the study recorded of the user's own methods."""
-    final: list[dict] = field(default_factory=list)
-    """The models that were trained on all images: the advised one first."""
-    held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
-    compared_with: str = "erm"
+    compared_with: str = REFERENCE
     """The method that the report takes differences from."""
+
+    @property
+    def dataset(self) -> str:
+        """`name` may also say which study it is from."""
+        return self.runs.dataset.iloc[0]
 
     @property
     def traits(self) -> DatasetKind:
         return KINDS[self.kind]
 
-    @cached_property
-    def rows(self) -> list[Row]:
-        """Each method and variant that has a whole seed, in the study's order."""
-        planned = self.runs[["method", "variant"]].drop_duplicates().itertuples(index=False)
-        return [row for row in (Row(*each) for each in planned) if len(self.picks(row))]
-
-    def method(self, row: Row) -> Method:
-        return METHODS.get(row.method) or Method(
-            row.method, "", "custom", **self.custom_methods.get(row.method, {})
-        )
-
-    def control(self, row: Row) -> Row | None:
-        return self.main(name) if not row.by_fold and (name := self.method(row).control) else None
-
     @property
-    def reference(self) -> Row | None:
-        return self.main(self.compared_with)
-
-    def main(self, method: str) -> Row | None:
-        """A method's first variant, which the claims are about."""
-        variants = self.runs.variant[self.runs.method == method]
-        return row if len(variants) and (row := Row(method, variants.iloc[0])) in self.rows else None
-
-    @cached_property
-    def targeted(self) -> Row | None:
-        return next(
-            (self.main(row.method) for row in self.rows if self.method(row).family == "targeted"), None
-        )
+    def folds(self) -> int:
+        """The dataset's. A method that sees half of the test images without labels has two runs in each."""
+        return int(self.runs.folds.min())
 
     @cached_property
     def splits(self) -> list[str]:
-        """The splits that every run has."""
+        """Those that every run has."""
         sizes = self.results.groupby("split").run.nunique()
-        return [split for split in ("id_val", "id_test", "val", "test") if sizes.get(split) == sizes.max()]
-
-    @property
-    def folds(self) -> int:
-        """The dataset's own. A method that hides half of the test labels has two runs in each."""
-        return int(self.runs.folds.min())
-
-    @property
-    def units(self) -> str:
-        """What an interval resamples."""
-        return self.traits.domain_noun if self.resampled_by == "domain" else "patients"
+        return list(sizes.index[sizes == sizes.max()])
 
     @property
     def id_split(self) -> str | None:
         return next((split for split in ("id_test", "id_val") if split in self.splits), None)
 
-    def picks(self, row: Row) -> pd.DataFrame:
-        """`run, seed, step, selected_by`, for the seeds whose folds have all finished."""
-        if row.by_fold:
-            parts = [self.picks(each).query(f"fold % {self.folds} == {fold}") for fold, each in row.by_fold]
+    @property
+    def labels_seen(self) -> pd.Series:
+        """How many labels each domain has, over all splits. Empty if the training rows were not counted."""
+        seen = self.census.groupby("domain").label.nunique()
+        return seen if self.census.split.eq("train").any() else seen[:0]
+
+    # The variants
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        """Those that have a whole seed, in the study's order."""
+        planned = dict.fromkeys(map(Variant, self.runs.method, self.runs.variant))
+        return [variant for variant in planned if len(self.picks(variant))]
+
+    def method(self, variant: Variant) -> Method:
+        facts = self.custom_methods.get(variant.method, {})
+        return METHODS.get(variant.method) or Method(variant.method, "", "custom", **facts)
+
+    def main(self, method: str | None) -> Variant | None:
+        """A method's first variant, which the claims are about."""
+        first = map(Variant, self.runs.method, self.runs.variant)
+        variant = next((each for each in first if each.method == method), None)
+        return variant if variant in self.variants else None
+
+    def control(self, variant: Variant) -> Variant | None:
+        return self.main(self.method(variant).control)
+
+    @property
+    def reference(self) -> Variant | None:
+        return self.main(self.compared_with)
+
+    @property
+    def targeted(self) -> Variant | None:
+        return self.main(self.traits.targeted)
+
+    @cached_property
+    def featured(self) -> Variant | None:
+        """What a report sets beside the reference: the targeted augmentation, or else validation's choice."""
+        others = [variant for variant in self.variants if variant != self.reference]
+        return self.targeted if self.targeted in others else self.best(others) or next(iter(others), None)
+
+    @property
+    def featured_pair(self) -> tuple[Variant, Variant] | None:
+        """The featured variant and the reference, if they share a seed."""
+        ours, reference = self.featured, self.reference
+        return (ours, reference) if ours and reference and self.shared_seeds(ours, reference) else None
+
+    # Their scores
+
+    @_remembered
+    def picks(self, variant: Variant) -> pd.DataFrame:
+        """`run, seed, fold, step, selected_by`, for the seeds whose folds have all finished."""
+        if variant.by_fold:
+            parts = [self.picks(each).query(f"fold % {self.folds} == {n}") for n, each in variant.by_fold]
             picks = pd.concat(parts)
             return picks[picks.seed.isin(set.intersection(*(set(part.seed) for part in parts)))]
-        picks = self._picks[(self._picks.method == row.method) & (self._picks.variant == row.variant)]
-        picks = picks[picks.selected_by == row.rule] if row.rule else picks[picks.primary]
+        picks = self._checkpoints
+        picks = picks[(picks.method == variant.method) & (picks.variant == variant.name)]
+        picks = picks[picks.selected_by == variant.selection if variant.selection else picks.primary]
         return picks[picks.groupby("seed").run.transform("size") == picks.folds]
 
-    def logged(self, row: Row, split: str, metric: str) -> pd.DataFrame:
-        """`run, seed, fold, value`: each run's own score, at the checkpoint that the row picks."""
+    def logged(self, variant: Variant, split: str | None, metric: str) -> pd.DataFrame:
+        """`run, seed, fold, step, value`: each run's score at its selected checkpoint."""
         scores = self.results[(self.results.split == split) & (self.results.metric == metric)]
-        return scores.merge(self.picks(row)[["run", "variant", "selected_by"]])
+        return scores.merge(self.picks(variant)[["run", "variant", "selected_by"]])
 
-    def images_trained_on(self, row: Row) -> float:
-        """By one run and its earlier stages, counting an image each time that a step trains on it."""
-        return self.runs.reindex(columns=["images"]).images[self.runs.run.isin(self.picks(row).run)].mean()
-
-    def counts(self, row: Row, split: str) -> dict[int, pd.DataFrame]:
+    @_remembered
+    def counts(self, variant: Variant, split: str) -> dict[int, pd.DataFrame]:
         """Each seed's counts of (domain, region, label, prediction), with its folds pooled."""
-        if (row, split) not in self._pooled:
-            self._pooled[row, split] = {
-                seed: pd.concat(
-                    self._counts[run, step, split] for run, step in zip(at.run, at.step, strict=True)
-                )
-                for seed, at in self.picks(row).groupby("seed")
-            }
-        return self._pooled[row, split]
+        return {
+            seed: pd.concat(self._confusion[pick.run, pick.step, split] for pick in picks.itertuples())
+            for seed, picks in self.picks(variant).groupby("seed")
+        }
 
-    def by_seed(self, row: Row, split: str = "test", metric: str | None = None) -> pd.Series:
+    @_remembered
+    def by_seed(self, variant: Variant, split: str = "test", metric: str | None = None) -> pd.Series:
         """Each seed's folds are pooled. AUROC ranks one model's outputs, so its folds are averaged."""
-        if (key := (row, split, metric or self.metric)) not in self._by_seed:
-            if metric == "auroc":
-                found = self.logged(row, split, metric).groupby("seed").value.mean()
-            else:
-                found = {seed: metrics.score(key[2], each) for seed, each in self.counts(row, split).items()}
-            self._by_seed[key] = pd.Series(found, dtype=float)
-        return self._by_seed[key]
+        if metric == "auroc":
+            return self.logged(variant, split, metric).groupby("seed").value.mean()
+        counts = self.counts(variant, split)
+        return pd.Series(
+            {seed: metrics.score(metric or self.metric, counts[seed]) for seed in counts}, dtype=float
+        )
 
-    def best(self, rows: list[Row]) -> Row | None:
-        """In each fold, the row with the highest mean score on `val`, or without that split on `id_val`.
+    def compute(self, variant: Variant) -> pd.Series:
+        """A run's `steps`, and the `images` that it and its earlier stages trained on."""
+        return self.runs.loc[self.runs.run.isin(self.picks(variant).run), ["steps", "images"]].mean()
+
+    # Choices, on validation alone
+
+    def validation(self, variant: Variant) -> pd.Series:
+        """The mean validation score in each fold. It is empty if there is no split to choose on."""
+        scores = self.logged(variant, self._validation_split, self.metric)
+        return scores.groupby(scores.fold % self.folds).value.mean()
+
+    def best(self, variants: Sequence[Variant]) -> Variant | None:
+        """In each fold, the variant with the highest validation score.
 
         One fold's validation domains are another's test domains, so a choice made on all folds together
         would have seen test.
         """
-        split = next((split for split in ("val", "id_val") if split in self.splits), None)
-        if not split or not rows:
-            return None
-        logs = [self.logged(row, split, self.metric) for row in rows]
-        means = pd.DataFrame([log.groupby(log.fold % self.folds).value.mean() for log in logs])
-        winners = {int(fold): rows[means[fold].argmax()] for fold in means}
-        if len(set(winners.values())) == 1:
-            return next(iter(winners.values()))
-        return Row("", DEFAULT_VARIANT, by_fold=tuple(winners.items()))
-
-    def difference(self, one: Row, other: Row, split: str = "test") -> Interval:
-        """Over the seeds that both have. With ten domains (or groups) or more, it covers those too."""
-        gaps = (self.by_seed(one, split) - self.by_seed(other, split)).dropna()
-        spreads = []
-        if len(gaps) and (draws := self.domain_draws(split)) is not None:
-            first, second = (self.resampled(row, split, list(gaps.index)) for row in (one, other))
-            spreads.append(intervals.bootstrap_spread((first - second).mean(axis=0), draws.shape[1]))
-        return intervals.over_seeds(gaps, spreads)
-
-    def domain_draws(self, split: str) -> pd.DataFrame | None:
-        return self._draws[split] if self._draws[split].shape[1] >= intervals.LEAST_DOMAINS else None
-
-    def resampled(self, row: Row, split: str, seeds: list[int]) -> NDArray[np.float64]:
-        """The score of each seed (rows) in each of the bootstrap's draws of domains (columns)."""
-        counts = [self.counts(row, split)[seed] for seed in seeds]
-        units = [each.assign(domain=each[self.resampled_by]) for each in counts]
-        return np.array([metrics.resampled(self.metric, each, self._draws[split]) for each in units])
+        means = pd.DataFrame(map(self.validation, variants))
+        winners = {int(fold): variants[means[fold].argmax()] for fold in means}
+        if len(set(winners.values())) > 1:
+            return Variant("", by_fold=tuple(winners.items()))
+        return next(iter(winners.values()), None)
 
     @cached_property
-    def _draws(self) -> dict[str, pd.DataFrame]:
-        units = self.confusion.groupby("split")[self.resampled_by]
-        return {split: intervals.bootstrap_draws(each.unique()) for split, each in units}
+    def chosen(self) -> Variant:
+        """The variant that most folds choose, and of those the best on validation."""
+        best = self.best(self.variants) or self.reference or self.variants[0]
+        winners = [variant for _, variant in best.by_fold] or [best]
+        return max(winners, key=lambda each: (winners.count(each), self.validation(each).mean()))
+
+    def best_run(self, variant: Variant) -> tuple[str, int]:
+        """The variant's run with the highest validation score, and its selected step."""
+        scores = self.logged(variant, self._validation_split, self.metric)
+        best = scores.loc[scores.value.idxmax()] if len(scores) else self.picks(variant).iloc[0]
+        return best.run, int(best.step)
+
+    # Differences
+
+    @_remembered
+    def domains(self, split: str) -> Domains:
+        firsts = [next(iter(self.counts(variant, split).values())) for variant in self.variants]
+        counts = pd.concat(firsts, ignore_index=True)
+        return Domains(self.metric, counts.assign(n=counts.n / len(firsts)))
+
+    def scope(self, split: str = "test") -> str:
+        return self.domains(split).scope
+
+    def shared_seeds(self, *variants: Variant) -> tuple[int, ...]:
+        return tuple(sorted(set.intersection(*(set(self.picks(each).seed) for each in variants))))
+
+    @_remembered
+    def resampled(self, variant: Variant, split: str, seeds: tuple[int, ...]) -> Resampled:
+        return self.domains(split).resample([self.counts(variant, split)[seed] for seed in seeds])
+
+    def difference(
+        self, one: Variant, other: Variant, split: str = "test", *, seeds_alone: bool = False
+    ) -> Difference:
+        """Over the seeds that both have, and with ten domains or more over those too."""
+        if not (seeds := self.shared_seeds(one, other)):
+            return Difference(np.nan, scope="", by_domain=pd.Series(), without=pd.Series())
+        gap = self.resampled(one, split, seeds) - self.resampled(other, split, seeds)
+        return self.domains(split).difference(gap, seeds_alone=seeds_alone)
+
+    @property
+    def _validation_split(self) -> str | None:
+        return next((split for split in ("val", "id_val") if split in self.splits), None)
 
     @cached_property
-    def _picks(self) -> pd.DataFrame:
-        picks = self.results.drop_duplicates(["run", "variant", "selected_by"])
-        return picks.merge(self.runs[["run", "variant", "folds"]])
+    def _checkpoints(self) -> pd.DataFrame:
+        checkpoints = self.results.drop_duplicates(["run", "variant", "selected_by"])
+        return checkpoints.merge(self.runs[["run", "variant", "folds"]])
 
     @cached_property
-    def _counts(self) -> dict[tuple, pd.DataFrame]:
+    def _confusion(self) -> dict[tuple, pd.DataFrame]:
         return dict(iter(self.confusion.groupby(["run", "step", "split"])))
 
-    @cached_property
-    def _by_seed(self) -> dict[tuple[Row, str, str], pd.Series]:
-        return {}
 
-    @cached_property
-    def _pooled(self) -> dict[tuple[Row, str], dict[int, pd.DataFrame]]:
-        return {}
+Row = Variant
+Variant.variant = property(lambda self: self.name)
+Scores.rows = property(lambda self: self.variants)
+Scores.resampled_by, Scores.own_images, Scores.final = "domain", False, []

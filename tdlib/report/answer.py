@@ -1,41 +1,64 @@
-"""The report's opening: each dataset's answer, in two sentences."""
+"""The report's opening: each dataset's answer, in words that claim no more than its scope allows."""
 
-from tdlib.analyse.claims import baselines
-from tdlib.analyse.scores import Row, Scores
+import numpy as np
+
+from tdlib.analyse.domains import NEW_DOMAINS
+from tdlib.analyse.findings import baselines
+from tdlib.analyse.intervals import Interval, points
+from tdlib.analyse.scores import Scores, Variant
 from tdlib.metrics import TITLES
-from tdlib.own.advice import chance, change
 
 _EVIDENCE = {"simulated": "simulated images", "real-sample": "a real sample", "wilds": "WILDS"}
 
 
+def where(scores: Scores) -> str:
+    """Only an interval that resamples domains speaks of new ones."""
+    count = len(scores.domains("test").sizes)
+    if scores.scope() == NEW_DOMAINS:
+        return f"At new {scores.traits.domain_noun}"
+    return (
+        f"At the {count} {scores.traits.domain_noun} held out" if count > 1 else "At the one domain held out"
+    )
+
+
+def change(gap: Interval) -> str:
+    """A difference in words, with its interval."""
+    size = f"{100 * abs(gap.estimate):.1f}"
+    words = "no change" if size == "0.0" else f"a {'gain' if gap.estimate > 0 else 'loss'} of {size} points"
+    return words if np.isnan(gap.low) else f"{words} (95% interval {points(gap.low)} to {points(gap.high)})"
+
+
+def chance(gap: Interval) -> str:
+    if np.isnan(gap.low):
+        return "but how sure that is cannot be said without three seeds whose results differ"
+    return "which may be chance" if gap.verdict() == "inconclusive" else "which is unlikely to be chance"
+
+
 def answer(scores: Scores) -> list[str]:
-    """The targeted augmentation, or else validation's choice, beside the reference and beside its rivals."""
-    reference = scores.reference
-    others = [row for row in scores.rows if row != reference]
-    ours = scores.targeted if scores.targeted in others else scores.best(others) or next(iter(others), None)
-    where = f"At new {scores.traits.domain_noun} ({scores.name}, {_EVIDENCE[scores.evidence]})"
-    shown = ours or scores.rows[0]
-    opening = f"{where}, {shown.title} scores {_percent(scores, shown)} {TITLES[scores.metric]}"
-    if not (ours and reference):
-        return (
-            [f"{opening}.", "The study has nothing to compare that with."]
-            if not others[1:]
-            else [f"{opening}."]
-        )
+    """The featured method beside the reference, and then beside its rivals."""
+    ours = scores.featured or scores.variants[0]
+    opening = (
+        f"{where(scores)} ({scores.name}, {_EVIDENCE[scores.evidence]}), "
+        f"{ours.title} scores {_percent(scores, ours)} {TITLES[scores.metric]}"
+    )
+    if not scores.featured_pair:
+        return [f"{opening}."]
+    _, reference = scores.featured_pair
     gain = scores.difference(ours, reference)
-    first = f"{opening} and {reference.title} {_percent(scores, reference)}: {change(gain)}, {chance(gain)}."
+    said = [f"{opening} and {reference.title} {_percent(scores, reference)}: {change(gain)}, {chance(gain)}."]
+    if gain.beside():
+        said.append(f"Across {scores.traits.domain_noun}, the difference is {gain.beside()}.")
 
-    rivals: dict[str, Row | None] = {"its control": scores.control(ours)}
-    if len(run := [row for name in baselines(scores) if (row := scores.main(name)) and row != ours]) > 1:
-        rivals["the best baseline"] = scores.best(run)
-    clauses = [
-        f"against {role} ({row.title}) it is {change(gap)}, {chance(gap)}"
-        for role, row in reversed(rivals.items())
-        if row and (gap := scores.difference(ours, row))
-    ]
-    second = "; ".join(clauses) or "no other baseline and no control can be set beside it here"
-    return [first, f"{second[0].upper()}{second[1:]}."]
+    if (control := scores.control(ours)) and scores.shared_seeds(ours, control):
+        gap = scores.difference(ours, control)
+        said.append(f"Against its control ({control.title}) it is {change(gap)}, {chance(gap)}.")
+    rivals = [each for each in map(scores.main, baselines(scores.kind)) if each and each != ours]
+    unproven = [each.title for each in rivals if scores.difference(ours, each).verdict() != "supported"]
+    if len(rivals) > 1:
+        leads = f"no lead is shown over {', '.join(unproven)}" if unproven else "it leads every one"
+        said.append(f"Of the {len(rivals)} baselines that were run, {leads}.")
+    return said
 
 
-def _percent(scores: Scores, row: Row) -> str:
-    return f"{100 * scores.by_seed(row).mean():.1f}%"
+def _percent(scores: Scores, variant: Variant) -> str:
+    return f"{100 * scores.by_seed(variant).mean():.1f}%"

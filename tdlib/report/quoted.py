@@ -36,7 +36,3 @@ BESIDE = {
     "pathology": "Quoted, on Camelyon17's OOD test: stain jitter 92.1 accuracy; from the WILDS leaderboard, "
     "RandAugment 77.7 and SwAV 91.4.",
 }
-
-
-def rows_of(table: str) -> list[list[str]]:
-    return [[cell.strip() for cell in line.split("|")] for line in table.strip().splitlines()]

@@ -1,0 +1,56 @@
+"""One comparison of several studies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from tdlib.analyse.scores import Scores
+
+
+def combine(studies: Sequence[tuple[str, Scores]]) -> list[Scores]:
+    """Join the studies' scores on one dataset where they can stand in one table, and else keep them apart.
+
+    They can if they have the same splits, and any method that both have is the very same runs.
+    """
+    joined: list[tuple[list[str], Scores]] = []
+    for study, scores in studies:
+        for place, (names, other) in enumerate(joined):
+            if _agree(scores, other):
+                joined[place] = [*names, study], _join(other, scores)
+                break
+        else:
+            joined.append(([study], scores))
+    datasets = [scores.name for _, scores in joined]
+    return [
+        replace(
+            scores,
+            name=f"{scores.name}.{names[0]}" if datasets.count(scores.name) > 1 else scores.name,
+            about=f"{scores.about} The runs are from {' and '.join(names)}"
+            + (", whose settings and budgets may differ." if len(names) > 1 else "."),
+        )
+        for names, scores in joined
+    ]
+
+
+def _agree(one: Scores, other: Scores) -> bool:
+    def data(scores: Scores) -> tuple:
+        scored = scores.census[scores.census.split != "train"]
+        return scores.name, scores.classes, scores.metric, sorted(scored.values.tolist())
+
+    variant = ["method", "variant"]
+    shared = one.runs.merge(other.runs, on=variant)
+    pairs = one.runs.merge(other.runs, on=[*variant, "seed", "fold"])
+    same_runs = (pairs.run_x == pairs.run_y).all() and len(pairs.groupby(variant)) == len(
+        shared.groupby(variant)
+    )
+    return data(one) == data(other) and same_runs
+
+
+def _join(first: Scores, second: Scores) -> Scores:
+    def table(name: str) -> pd.DataFrame:
+        more = getattr(second, name)
+        return pd.concat([getattr(first, name), more[~more.run.isin(first.runs.run)]])
+
+    tables: dict = {name: table(name) for name in ("runs", "results", "curves", "confusion")}
+    return replace(first, custom_methods=first.custom_methods | second.custom_methods, **tables)

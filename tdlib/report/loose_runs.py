@@ -1,0 +1,131 @@
+"""Making a study of the runs that notebooks or `train` left in a folder."""
+
+from typing import Any
+
+import pandas as pd
+
+from tdlib.definition import Definition
+from tdlib.errors import Damaged, InputError, some
+from tdlib.folder import DEFAULT_VARIANT, FACTS, Entry, StudyFolder, method_facts
+from tdlib.methods import HPARAMS, METHODS
+from tdlib.record import Run
+from tdlib.report.records import Records, tabulate
+from tdlib.settings import NOT_IDENTITY, Settings
+
+
+def method_named(name, definition):
+    return Definition(**definition).method(name) if definition else METHODS[name]
+
+
+def _shaped_by(run):
+    flat = {name: field.default for name, field in Settings.model_fields.items()} | run.about["settings"]
+    for part in (flat.pop("definition", None) or {"parts": []})["parts"]:
+        flat |= part["parameters"] | {"code": part["source"][:6] or part["target"]}
+    return {k: v for k, v in flat.items() if k not in {*NOT_IDENTITY, "dataset", "method", "seed", "fold"}}
+
+
+def new_index(folder: StudyFolder) -> Records | None:
+    """The records of a folder's runs. None for a study's folder, or if its index has every run already."""
+    indexed = (folder.path / "study.json").exists()
+    if indexed and not folder.about.get("adopted"):
+        return None
+    runs = [Run(path.parent) for path in sorted(folder.runs_path.glob("*/run.json"))]
+    if damage := [each for run in runs if (each := run.corruption)]:
+        raise Damaged(" ".join(damage[:5]))
+    runs = [run for run in runs if run.finished and run.about["data"]["splits"]]
+    if indexed and {run.folder.name for run in runs} <= {row.run for row in folder.entries}:
+        return None
+    if not runs:
+        holding = sorted({str(path.parents[1]) for path in folder.path.glob("*/*/run.json")})
+        raise InputError(
+            f"{folder.path} is not a study's folder: it has no study.json, and no finished run."
+            + (f" There are runs in {some(holding)}." if holding else "")
+        )
+    return _index(folder, runs)
+
+
+def save_index(index: Records) -> None:
+    """Refused if the folder's records are all that is left of some runs."""
+    folder, about = index.folder, dict(index.about)
+    rows = [Entry(**row) for row in about.pop("runs")]
+    listed = folder.entries if (folder.path / "study.json").exists() else []
+    if gone := sorted({row.run for row in listed} - {row.run for row in rows}):
+        raise InputError(
+            f"The records in {folder.path} are all that is left of {some(gone)}, and there are new runs. "
+            "Report on those that are there with --out, or delete study.json to let the old records go."
+        )
+    for name, table in index.tables.items():
+        if len(table):
+            folder.write_record(name, table)
+    folder.write(rows, **about)
+
+
+def _index(folder: StudyFolder, runs: list[Run]) -> Records:
+    table = pd.DataFrame(map(_describe, runs))
+    table = pd.concat(_with_folds(_with_variants(part)) for _, part in table.groupby("dataset"))
+    twins = table.run[table.duplicated(["dataset", "method", "variant", "seed", "fold"], keep=False)]
+    if len(twins):
+        raise InputError(
+            f"{some(list(twins))} have the same settings, but other data. Move some of them away."
+        )
+    rows = [Entry(**row) for row in table[list(Entry._fields)].to_dict("records")]
+    tables = tabulate(rows, [(row, folder.run(row.run)) for row in rows])
+
+    # No run records its training rows, so the census is of the scored ones, from a run that hides none.
+    firsts = table.sort_values("staged", kind="stable").drop_duplicates(["dataset", "fold"])
+    counts = tables["confusion"].merge(tables["confusion"].drop_duplicates("run")[["run", "step"]])
+    counts = counts.merge(firsts[["run", "dataset", "fold"]])
+    census = counts.groupby(["dataset", "fold", "split", "domain", "label"], as_index=False).n.sum()
+    about = {
+        "title": folder.path.resolve().name,
+        "about": "",
+        "line": None,
+        "adopted": True,
+        "datasets": dict(zip(table.dataset, table.facts, strict=True)),
+        "methods": {
+            row.method: method_facts(row.spec) for row in table.itertuples() if row.method not in METHODS
+        },
+        "runs": [row._asdict() for row in rows],
+    }
+    return Records(folder, about, tables | {"census": census, "colours": pd.DataFrame({"dataset": []})})
+
+
+def _describe(run: Run) -> dict[str, Any]:
+    about = run.about
+    method = method_named(about["settings"]["method"], about["settings"].get("definition"))
+    return {name: about["settings"][name] for name in ("dataset", "method", "seed", "fold")} | {
+        "run": run.folder.name,
+        "select": run.rule(),
+        "spec": method,
+        "staged": bool(method.pretrain_stage),
+        "possible_folds": about.get("folds"),
+        "shaped_by": {key: str(value) for key, value in _shaped_by(run).items()},
+        "facts": {fact: about["data"][fact] for fact in FACTS if fact in about["data"]},
+    }
+
+
+def _with_variants(runs: pd.DataFrame) -> pd.DataFrame:
+    """Name each run by what sets it apart: from its method's other runs, or in a shared setting from any.
+
+    The runs with the commonest shared settings come first, so that the claims compare like with like.
+    """
+    values = pd.DataFrame(list(runs.shaped_by), runs.index).fillna("None")
+    shared = values[[key for key in values if key in Settings.model_fields and key not in HPARAMS]]
+    apart = (values.groupby(runs.method).transform("nunique") > 1) | (shared.nunique() > 1).reindex(
+        values.columns, fill_value=False
+    )
+    names = [
+        ", ".join(f"{key} {value}" for key, value in values.loc[run, apart.loc[run]].items())
+        or DEFAULT_VARIANT
+        for run in runs.index
+    ]
+    alike = runs.groupby([shared[key] for key in shared])
+    order = {"rarity": -alike.method.transform("nunique"), "kin": alike.ngroup()}
+    return runs.assign(variant=names, **order).sort_values([*order, "method", "variant", "seed", "fold"])
+
+
+def _with_folds(runs: pd.DataFrame) -> pd.DataFrame:
+    """A seed is whole when it has every fold that was run. A staged method may run each in two halves."""
+    present = runs.groupby("staged").fold.transform("nunique")
+    halves = (runs.possible_folds / runs.possible_folds.min()).astype(float).fillna(1)
+    return runs.assign(folds=present.clip(lower=halves * runs.fold[~runs.staged].nunique()).astype(int))

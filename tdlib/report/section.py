@@ -1,0 +1,25 @@
+"""What an extension hands the report."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from tdlib.table import Table
+
+
+class Plot(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+
+
+class Section(NamedTuple):
+    sentences: list[str]
+    """They open the page, the first in bold."""
+    command: str = ""
+    """Shown as code under them."""
+    summary: str = ""
+    """Both, for a terminal."""
+    items: Sequence[Table | Plot] = ()
+    """Shown after the scores, and saved with the other tables and figures."""
