@@ -66,7 +66,7 @@ def write_report(
     studies = [StudyFolder(path) for path in {path.resolve(): path for path in paths}.values()]
     target = Path(out or (paths[0] if len(studies) == 1 else "outputs/combined")).expanduser()
     in_place = [target.resolve()] == [study.path.resolve() for study in studies]
-    if (target / "study.json").exists() and not in_place:
+    if not in_place and ((target / "study.json").exists() or any(target.glob("*/run.json"))):
         raise InputError(f"{target} is a study's own folder, whose report would be lost. Give another --out.")
     output = Output(target)
     main_files = (target / name for name in ("results.csv", "claims.csv", "report.html"))
