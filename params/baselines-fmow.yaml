@@ -1,5 +1,5 @@
 title: Irie et al. on FMoW
-about: ERM with the paper's batches and rates, and the four domain methods with WILDS's settings.
+about: ERM with the paper's batches and rates, and the four domain methods with WILDS's settings or, for Fish, its authors'.
 seeds: 3
 model: densenet121.tv_in1k
 pretrained: true
@@ -8,12 +8,12 @@ batch_size: 64
 lr: 1e-4
 schedule: constant
 lr_decay: 0.96
-decay_at: validation  # As the authors' code does. `--set decay_at=epoch` decays once an epoch.
 validate_every: 1000
 within_epoch: val  # The paper's rules select on OOD validation alone.
 datasets: [fmow]
 methods:
   erm:
+    decay_at: validation  # As the authors' code does. `--set decay_at=epoch` decays once an epoch.
     variants:
       batch 64:
       batch 32: {batch_size: 32}
@@ -22,5 +22,5 @@ methods:
   coral:
   irm:
   group_dro:
-  fish:
+  fish: {lr_decay: 1}  # Its authors' rate does not decay.
 slurm: {minutes: 720, memory_gb: 32, gpus: 1, cpus: 8}

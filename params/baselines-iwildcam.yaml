@@ -1,7 +1,7 @@
 title: Irie et al. on iWildCam
 about: >-
-  ERM with the paper's settings, and the four domain methods with WILDS's. Every run validates each 1,000 steps and
-  at each epoch's end, so one record gives both of the paper's rows.
+  ERM with the paper's settings, and the four domain methods with WILDS's or, for Fish, its authors'. Every run validates
+  each 1,000 steps and at each epoch's end, so one record gives both of the paper's rows.
 seeds: 3
 model: resnet50.tv_in1k
 pretrained: true
@@ -17,5 +17,6 @@ methods:
   coral:
   irm:
   group_dro:
-  fish:
+  # Its authors train for 18 epochs of 8,114 steps, after the warm-up's 24,000.
+  fish: {lr: 1e-4, optimizer: amsgrad, steps: 170052}
 slurm: {minutes: 720, memory_gb: 32, gpus: 1, cpus: 8}
