@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image
 
-from tdlib.own.manifest import MAX_ROWS
+from tdlib.own.tables import MAX_ROWS
 
 
 def rows(count: int) -> Iterator[tuple[str, str, str]]:

@@ -59,8 +59,8 @@ SOURCES = {
         unlabelled_from="Unpack WILDS's camelyon17_unlabeled_v1.0/ beside camelyon17_v1.0/",
     ),
     "fmow": Source("land", "tdlib.data.wilds.fmow:read", "data"),
-    "camera-traps": Source("cameras", "tdlib.own.reader:read", "own", ("camera-traps",)),
-    "histology": Source("pathology", "tdlib.own.reader:read", "own", ("histology",)),
+    "camera-traps": Source("cameras", "tdlib.own.dataset:read", "own", ("camera-traps",)),
+    "histology": Source("pathology", "tdlib.own.dataset:read", "own", ("histology",)),
 }
 
 

@@ -1,1 +1,1 @@
-"""The user's own images: one reader a format, one check, and the dataset that they make."""
+"""The user's own images: reading them (start at `reading.py`), checking them, and labelling new ones."""

@@ -1,30 +1,23 @@
 """Counting a user's images, and finding every fault in them at once."""
 
 import hashlib
-import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from tdlib.data.dataset import EMPTY, SCORED_SPLITS
+from tdlib.data.dataset import EMPTY
 from tdlib.data.splits import assign_splits, usual_folds
 from tdlib.data.verify import FileInfo
-from tdlib.errors import InputError, match_name
+from tdlib.errors import InputError
 from tdlib.own import leaks
-from tdlib.own.formats import read_listing
 from tdlib.own.images import too_bright
-from tdlib.own.listing import NO_LABEL, Entry, Listing, crosswise
-from tdlib.own.names import alike
+from tdlib.own.listing import UNLABELLED, ImageRow, Listing, crosswise
+from tdlib.own.names import printable
+from tdlib.own.reading import read_listing
 from tdlib.own.verify import identity, verify_images, verify_masks
-
-_SPLITS = ("train", *SCORED_SPLITS)
-_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_UNLABELLED = re.compile(r"unlabell?ed", re.IGNORECASE)
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +53,14 @@ class Check:
             "images": len(self.table) + len(self.unlabelled),
             "images_with_boxes": sum(map(bool, self.table.boxes)),
         }
-        return {**images, **counts, "faults": self.faults, "warnings": self.warnings}
+        columns = [printable(line) for line in self.listing.columns]
+        return {**images, **counts, "columns": columns, "faults": self.faults, "warnings": self.warnings}
 
     def text(self) -> str:
         found, table = self.as_json(), self.table
         lines = [
             printable(f"{found['images']:,} images, read as {self.listing.format}."),
+            *found["columns"],
             f"{found['images_with_boxes']:,} have boxes, and {table['mask'].count():,} have masks.",
         ]
         drawn = f" (drawn with seed 0; fold 0 of {self.folds})" if self.folds else ""
@@ -79,29 +74,22 @@ class Check:
         return "\n".join(lines if found["faults"] else [*lines, "", closing])
 
 
-def printable(text: str) -> str:
-    """With control characters spelled out, so that a name cannot garble the terminal."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def check(path: Path) -> Check:
     listing = read_listing(Path(path))
-    entries = _usable(listing)
-    spare = [entry for entry in entries if entry.split == "unlabelled"]
-    entries = [entry for entry in entries if entry.split != "unlabelled"]
+    rows = [row for row in listing.rows if row.split != UNLABELLED]
     pictures: dict[str, str] = {}
-    table, content = _examine(listing, entries, pictures)
-    unlabelled, unlabelled_content = _examine(listing, spare, pictures)
+    table, content = _examine(listing, rows, pictures)
+    unlabelled, unlabelled_content = _examine(
+        listing, [r for r in listing.rows if r.split == UNLABELLED], pictures
+    )
     seen = unlabelled.picture.isin(table.image) | unlabelled.group.isin(table.group.dropna())
     listing.warn(
         "Unlabelled images left out, since they are copies of a labelled image or in its group",
         unlabelled.image[seen].tolist(),
     )
-    if any(not entry.label for entry in entries):
-        listing.warnings.append("An image that is meant to have no label needs the split `unlabelled`.")
     _check_names(table, listing)
     folds, obstacle = None, ""
-    if any(entry.split for entry in entries):
+    if any(row.split for row in rows):
         leaks.in_given_splits(table, listing)
         splits = [table.split]
     else:
@@ -120,7 +108,8 @@ def check(path: Path) -> Check:
     if table.label.nunique() == 1:
         obstacle = obstacle or "All images have one label, so there is nothing to tell apart."
     if len(table) and table.picture.isna().all():
-        obstacle = f"No image could be opened. Their paths start from {listing.folder}."
+        obstacle = f"No image could be opened. Their paths start from {listing.folder}; "
+        obstacle += "`images` in a description file names another folder."
     _check_labels(table, splits, listing)
     _check_foregrounds(table, splits, listing)
     return Check(listing, table, content, folds, obstacle, unlabelled[~seen], unlabelled_content)
@@ -131,9 +120,9 @@ def _check_labels(table: pd.DataFrame, splits: list[pd.Series], listing: Listing
     for fold, split in enumerate(splits):
         tested |= set(table.label[split.index[split == "test"]])
         unseen = labels - set(table.label[split.index[split == "train"]])
-        listing.warn(f"Labels never seen in training{f' in fold {fold}' * (len(splits) > 1)}", list(unseen))
+        listing.warn(f"Labels never seen in training{f' in fold {fold}' * (len(splits) > 1)}", unseen)
     if tested:
-        listing.warn("Labels at no test domain, of which the result says nothing", list(labels - tested))
+        listing.warn("Labels at no test domain, of which the result says nothing", labels - tested)
     if any(table.boxes) and EMPTY not in labels:
         listing.warnings.append(
             f"No frame has the label '{EMPTY}', so Copy-Paste has no backgrounds. If yours have another, "
@@ -148,89 +137,47 @@ def _check_foregrounds(table: pd.DataFrame, splits: list[pd.Series], listing: Li
     having = set(table.domain[outlined].dropna())
     lacking = set(table.domain[table.label != EMPTY].dropna()) - having
     if len(having) < len(lacking):
-        listing.warn("The only domains that have boxes or masks", list(having))
+        listing.warn("The only domains that have boxes or masks", having)
     else:
-        listing.warn("Domains that have no box or mask", list(lacking))
+        listing.warn("Domains that have no box or mask", lacking)
     bare = [str(n) for n, split in enumerate(splits) if not outlined[split.index[split == "train"]].any()]
     if bare:
         folds = f" in fold {' and '.join(bare)}" * (len(splits) > 1)
         listing.warnings.append(f"No training image{folds} has a box, so Copy-Paste has nothing to paste.")
 
 
-def _usable(listing: Listing) -> list[Entry]:
-    """The entries that a study takes, their text tidied, in the order of their paths."""
-    for entry in (entry for entry in listing.entries if _UNLABELLED.search(entry.split)):
-        entry.split, entry.label, entry.mask, entry.boxes = "unlabelled", "", "", ()
-        entry.unusable = entry.unusable.removeprefix(NO_LABEL)
-    labelled = [entry for entry in listing.entries if entry.split != "unlabelled"]
-    needed = ["path", "label", "domain"]
-    needed += [name for name in ("split", "region") if any(getattr(each, name) for each in labelled)]
-    kept: dict[str, Entry] = {}
-    left_out = defaultdict(list)
-    for entry in listing.entries:
-        if entry.unusable:
-            left_out[entry.unusable].append(entry.path)
-            continue
-        required = ["path", "domain"] if entry.split == "unlabelled" else needed
-        if blank := [name for name in required if not getattr(entry, name)]:
-            hint = " (COCO Camera Traps calls the domain `location`)" * ("COCO" in listing.format)
-            listing.faults.append(f"{entry} has no {' and no '.join(blank)}{hint}.")
-        for name in ("label", "domain", "group", "region"):
-            setattr(entry, name, unicodedata.normalize("NFC", getattr(entry, name)).replace("\xa0", " "))
-        if re.search("[\ud800-\udfff]", entry.path + entry.label + entry.domain + entry.group):
-            listing.faults.append(f"{entry} has a name that is not valid Unicode. Rename it.")
-            continue
-        entry.label = EMPTY if entry.label.lower() == EMPTY else entry.label
-        if entry.split and entry.split not in (*_SPLITS, "unlabelled"):
-            try:
-                entry.split = match_name(
-                    "split", _SPELLINGS.get(entry.split.lower(), entry.split), (*_SPLITS, "unlabelled")
-                )
-            except InputError as error:
-                listing.faults.append(f"{entry}: {error}")
-        if entry.path and (first := kept.setdefault(entry.path, entry)) is not entry:
-            splits = f", in {first.split} and in {entry.split}" * (first.split != entry.split)
-            listing.faults.append(f"{entry} is listed twice{splits}; see {first.where}.")
-    for reason, names in left_out.items():
-        listing.warn(f"Images left out, {reason}", names)
-    return [kept[name] for name in sorted(kept)]
-
-
-def _examine(listing: Listing, entries: list[Entry], pictures: dict[str, str]) -> tuple[pd.DataFrame, str]:
+def _examine(listing: Listing, rows: list[ImageRow], pictures: dict[str, str]) -> tuple[pd.DataFrame, str]:
     """Open the files, and fit the boxes to them.
 
     `picture` is the path of the first identical image. `pictures` collects those paths, by their pixels.
     """
-    images, masks = verify_images(listing, entries), verify_masks(listing, entries)
-    content, rows, turned = hashlib.sha256(), [], []
-    for entry in entries:
-        image, mask, picture, boxes = images[entry.path], masks.get(entry.mask), None, []
+    images, masks = verify_images(listing, rows), verify_masks(listing, rows)
+    content, cells, turned = hashlib.sha256(), [], []
+    for row in rows:
+        image, mask, picture, boxes = images[row.path], masks.get(row.mask), None, []
         if isinstance(mask, str):
-            listing.faults.append(f"{entry} has the mask {entry.mask}, which {mask}.")
+            listing.faults.append(f"{row} has the mask {row.mask}, which {mask}.")
         if isinstance(image, str):
-            listing.faults += [f"{entry} {fault}." for fault in (image, entry.box_fault) if fault]
+            listing.faults += [f"{row} {fault}." for fault in (image, row.box_fault) if fault]
         else:
-            picture, size = pictures.setdefault(image.picture, entry.path), image.size
-            content.update(f"{identity(entry, image, mask)}\n".encode())
-            if image.peak and entry.bits and image.peak >= 2**entry.bits:
-                listing.faults.append(f"{entry} {too_bright(image.peak, entry.bits)}.")
+            picture, size = pictures.setdefault(image.picture, row.path), image.size
+            content.update(f"{identity(row, image, mask)}\n".encode())
+            if image.peak and row.bits and image.peak >= 2**row.bits:
+                listing.faults.append(f"{row} {too_bright(image.peak, row.bits)}.")
             if isinstance(mask, FileInfo) and crosswise(mask.size, size):
-                turned.append(entry.mask)
+                turned.append(row.mask)
             try:
-                boxes = entry.fractions(size)
+                boxes = row.fractions(size)
             except InputError as error:
-                listing.faults.append(f"{entry} {error}.")
-        texts = entry.path, entry.label, entry.domain, entry.split, entry.group, entry.region, entry.mask
-        rows.append((*(text or None for text in texts), picture, boxes, entry))
+                listing.faults.append(f"{row} {error}.")
+        texts = row.path, row.label, row.domain, row.split, row.group, row.region, row.mask
+        cells.append((*(text or None for text in texts), picture, boxes, row))
     listing.warn("Masks that lie crosswise to their upright image, and are stretched over it", turned)
-    columns = ["image", "label", "domain", "split", "group", "region", "mask", "picture", "boxes", "entry"]
-    return pd.DataFrame(rows, columns=columns, dtype=object), content.hexdigest()
+    columns = ["image", "label", "domain", "split", "group", "region", "mask", "picture", "boxes", "row"]
+    return pd.DataFrame(cells, columns=columns, dtype=object), content.hexdigest()
 
 
 def _check_names(table: pd.DataFrame, listing: Listing) -> None:
-    for column in ("label", "domain"):
-        near = [" / ".join(names) for names in alike(set(table[column].dropna()), slips=column == "label")]
-        listing.warn(f"{column.title()}s that are spelled alike, and are counted apart", near)
     misnamed = [name for name in set(table.domain.dropna()) if name.lower() in ("train", "val", "test")]
     listing.warn("Domains that are named like splits, though a domain is a camera or a hospital", misnamed)
     labelled = table.dropna(subset=["picture", "label"]).drop_duplicates(["picture", "label"])

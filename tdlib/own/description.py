@@ -17,7 +17,19 @@ from pydantic import (
 from tdlib.errors import InputError, match_name
 from tdlib.files import read_yaml
 
-COLUMNS = ("path", "label", "domain", "split", "group", "region", "mask", "boxes", "width", "height")
+ROLES: tuple[str, ...] = (
+    "path",
+    "label",
+    "domain",
+    "split",
+    "group",
+    "region",
+    "mask",
+    "boxes",
+    "width",
+    "height",
+)
+ROLES += ("synonym", "verified", "prediction", "confidence")
 SUFFIXES = (".yaml", ".yml")
 _LEVELS = ("domain", "label", "group", "split", "region", "image", "*")
 
@@ -30,7 +42,6 @@ def _existing(path: Path, info: ValidationInfo) -> Path:
 
 _Place = Annotated[Path, AfterValidator(_existing)]
 _OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-_Names = Annotated[list[str], _OneOrMore, Field(min_length=1)]
 
 
 class _Options(BaseModel):
@@ -60,7 +71,7 @@ class Description(_Options):
 
     source: _Place
     images: _Place | None = None
-    columns: dict[str, _Names] = {}
+    columns: dict[str, Annotated[list[str], _OneOrMore]] = {}
     join: Annotated[list[Join], _OneOrMore, Field(max_length=10)] = []
     layout: list[str] = ["domain", "label", "image"]
     rename: dict[str, str] = {}
@@ -68,15 +79,18 @@ class Description(_Options):
     threshold: float | None = Field(None, ge=0, le=1)
     box_order: Literal["xyxy", "yxyx"] | None = None
     sequence_frames: Literal["all", "boxed"] = "all"
+    model_labels: Literal["skip", "use"] = "skip"
     bits: int | None = Field(None, ge=8, le=16)
     simulated: bool = False
 
     @field_validator("columns")
     @classmethod
     def _known_columns(cls, columns: dict[str, list[str]]) -> dict[str, list[str]]:
-        columns = {match_name("column", role, COLUMNS): names for role, names in columns.items()}
-        if several := [role for role in COLUMNS[3:] if role != "group" and len(columns.get(role, ())) > 1]:
-            raise ValueError(f"Give one column for {several[0]}.")
+        columns = {match_name("column", role, ROLES): names for role, names in columns.items()}
+        for role, names in columns.items():
+            corners = role == "boxes" and len(names) == 4
+            if len(names) > 1 and role not in ("path", "label", "domain", "group") and not corners:
+                raise ValueError(f"Give one column for {role}{', or four corners' * (role == 'boxes')}.")
         return columns
 
     @field_validator("layout", mode="before")

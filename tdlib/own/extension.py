@@ -15,7 +15,7 @@ def _later(function: str) -> Callable[..., Any]:
     return lambda *arguments, **named: resolve_name(f"tdlib.own.{function}")(*arguments, **named)
 
 
-_READ, _AFTER_RUNS, _SECTION = _later("reader:read"), _later("refit:refit"), _later("review:section")
+_READ, _AFTER_RUNS, _SECTION = _later("dataset:read"), _later("refit:refit"), _later("review:section")
 
 CAMERA_TRAPS = Extension("cameras", partial(_READ, name="camera-traps"), _AFTER_RUNS, _SECTION)
 HISTOLOGY = Extension("pathology", partial(_READ, name="histology"), _AFTER_RUNS, _SECTION)

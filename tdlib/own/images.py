@@ -5,16 +5,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
-from PIL.TiffImagePlugin import EXTRASAMPLES, PHOTOMETRIC_INTERPRETATION, PREFIXES, TiffImageFile
+from PIL.TiffImagePlugin import (
+    BITSPERSAMPLE,
+    EXTRASAMPLES,
+    PHOTOMETRIC_INTERPRETATION,
+    PREFIXES,
+    TiffImageFile,
+)
 
 from tdlib.errors import InputError
-from tdlib.own import depth, tiff
+from tdlib.own.tiff import read_samples
 
 MAX_PIXELS = 80_000_000
-FIRST_PAGE = "first-page"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -52,7 +58,7 @@ def decode(path: Path, bits: int | None = None) -> Decoded:
             raise InputError(
                 "has signed or 32-bit pixels, whose range is unknown; save it with 8 or 16 unsigned bits"
             )
-        stated, values, peak = tiff.stated_bits(file), _values(file, path, steps), None
+        (values, stated), peak = _samples(file, path, steps), None
         if values is not None and values.dtype != np.uint8:
             peak = int(np.atleast_3d(values)[..., :3].max())
             if stated and peak < 2**stated:
@@ -60,7 +66,7 @@ def decode(path: Path, bits: int | None = None) -> Decoded:
                 steps.append(f"{bits}-bit")
             elif bits and peak >= 2**bits:
                 raise InputError(too_bright(peak, bits))
-            values = depth.to_bytes(values, bits or depth.bits_for(peak or 0))
+            values = _to_bytes(values, bits or bits_for(peak or 0))
             if isinstance(file, TiffImageFile) and file.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == 0:
                 values = 255 - values  # Zero is white, which Pillow heeds only up to 8 bits.
                 steps.append("inverted")
@@ -74,8 +80,13 @@ def decode(path: Path, bits: int | None = None) -> Decoded:
 def read_peak(path: Path) -> int | None:
     """The `peak` that `decode` gives, at the cost of a look at the header if the file has 8 bits."""
     with _opened(path) as file:
-        deep = depth.is_deep(file)
+        deep = _is_deep(file)
     return decode(path).peak if deep else None
+
+
+def bits_for(peak: int) -> int:
+    """The least of the usual depths that holds this value: a camera often fills only 10, 12 or 14 of 16."""
+    return next(bits for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
 
 
 def too_bright(peak: int, bits: int) -> str:
@@ -95,22 +106,30 @@ def read_mask(path: Path) -> Image.Image:
         return Image.fromarray(values > (values.max() / 2 if file.format == "JPEG" else 0))
 
 
-def _values(file: ImageFile.ImageFile, path: Path, steps: list[str]) -> NDArray | None:
-    """The samples, unless Pillow's own reading of the first page is the picture."""
+def _is_deep(file: ImageFile.ImageFile) -> bool:
+    """Whether it has 16 bits a sample. Ask before it is loaded."""
+    if file.mode not in ("RGB", "RGBA"):
+        return file.mode.startswith("I;16")
     if isinstance(file, TiffImageFile):
-        pages = tiff.full_pages(file, path)
-        if colours := tiff.colour_pages(file, pages):
-            steps.append("channels")
-            planes = []
-            for page in colours:
-                file.seek(page)
-                planes.append(np.asarray(file))
-            return np.dstack(planes)
-        steps += [FIRST_PAGE] * (len(pages) > 1)
-    if not depth.is_deep(file):
-        return None
-    steps += ["planes"] * (depth.is_planar(file) and file.tile[0].codec_name == "raw")
-    return depth.samples(file, path)
+        return file.tag_v2[BITSPERSAMPLE][0] == 16
+    return file.format == "PNG" and file.tile[0].args in ("RGB;16B", "RGBA;16B")
+
+
+def _samples(file: ImageFile.ImageFile, path: Path, steps: list[str]) -> tuple[NDArray | None, int | None]:
+    """The samples, unless Pillow's own reading is the picture; and how many bits the file says it uses."""
+    if isinstance(file, TiffImageFile):
+        return read_samples(path, len(file.getbands()), _is_deep(file), steps)
+    if not _is_deep(file):
+        return None, None
+    if file.mode.startswith("I;16"):
+        return np.asarray(file).astype(np.uint16), None
+    return imagecodecs.png_decode(path.read_bytes()), None  # Of colour, Pillow keeps only the high byte.
+
+
+def _to_bytes(values: NDArray, bits: int) -> NDArray[np.uint8]:
+    if bits == 16 and values.ndim == 3:
+        return (values >> 8).astype(np.uint8)  # As Pillow reads them.
+    return np.rint(values / ((2**bits - 1) / 255)).clip(max=255).astype(np.uint8)
 
 
 def _from_values(values: NDArray, file: ImageFile.ImageFile) -> Image.Image:
@@ -122,7 +141,7 @@ def _from_values(values: NDArray, file: ImageFile.ImageFile) -> Image.Image:
 
 def _upright(image: Image.Image, file: ImageFile.ImageFile) -> Image.Image:
     """Pillow's `exif_transpose` also writes the other tags back, and fails on any of an unusual type."""
-    file.load()  # This turns a TIFF, and removes its tag.
+    image.load()  # If it is a TIFF file, this turns it and removes its tag.
     try:
         turn = _TURNS[int(file.getexif()[ExifTags.Base.Orientation])]
     except Exception:  # No tag, or a block of tags that cannot be parsed, which viewers ignore too.
@@ -152,5 +171,5 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
                     "is truncated, or is a TIFF with an unusual kind of pixel; save it as 8- or 16-bit RGB"
                 ) from None
         raise InputError("is not an image, or is truncated") from None
-    except Exception as error:  # Each of Pillow's decoders raises its own.
+    except Exception as error:  # Each decoder raises its own.
         raise InputError(f"is truncated or unreadable ({error})") from None

@@ -19,7 +19,7 @@ from tdlib.data.boxes import Box
 from tdlib.data.dataset import Dataset, Pixels
 from tdlib.errors import InputError
 from tdlib.own.images import read_mask, read_upright
-from tdlib.own.listing import Entry, Listing
+from tdlib.own.listing import ImageRow, Listing
 from tdlib.own.verify import THREADS
 from tdlib.record import Run
 from tdlib.settings import Settings, make_settings
@@ -33,7 +33,7 @@ _BATCH_PIXELS = 2**20
 
 
 class _Opened(NamedTuple):
-    entry: Entry
+    entry: ImageRow
     pixels: Pixels
     boxes: list[Box]
 
@@ -80,7 +80,7 @@ class Labeller:
         model.normalise = Normalise(Scale(**run.about.get("input_scale", IMAGENET._asdict())))
         return model
 
-    def open(self, folder: Path, entry: Entry) -> _Opened | str:
+    def open(self, folder: Path, entry: ImageRow) -> _Opened | str:
         """The image at the model's size, or else what is wrong with it."""
         subject = str(entry)
         try:
@@ -94,16 +94,18 @@ class Labeller:
         pixels = np.asarray(image.resize(self.size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
         return _Opened(entry, pixels, boxes)
 
-    def logits(self, listing: Listing, say: Callable[[str], None]) -> tuple[list[Entry], NDArray, list[str]]:
+    def logits(
+        self, listing: Listing, say: Callable[[str], None]
+    ) -> tuple[list[ImageRow], NDArray, list[str]]:
         """The images that could be read, their logits, and the names of those that could not."""
         entries, logits, unread = [], [np.empty((0, len(self.data["classes"])), np.float32)], []
         step = max(1, _BATCH_PIXELS // (self.size[0] * self.size[1]))
         with (
             ThreadPoolExecutor(THREADS) as pool,
-            tqdm(desc="Labelling", total=len(listing.entries), unit="image") as bar,
+            tqdm(desc="Labelling", total=len(listing.rows), unit="image") as bar,
         ):
-            for start in range(0, len(listing.entries), step):
-                some = listing.entries[start : start + step]
+            for start in range(0, len(listing.rows), step):
+                some = listing.rows[start : start + step]
                 opened = list(pool.map(lambda entry: self.open(listing.folder, entry), some))
                 for entry, each in zip(some, opened, strict=True):
                     if isinstance(each, str):

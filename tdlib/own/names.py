@@ -1,4 +1,4 @@
-"""Finding names that are nearly the same, which are more often one name typed in two ways than two."""
+"""Users' names: showing them, and finding those that are more likely one typed in two ways than two."""
 
 import re
 from collections import defaultdict
@@ -6,6 +6,12 @@ from collections.abc import Iterable
 from unicodedata import category, normalize
 
 _LEAST_FOR_A_SLIP, _LONGEST = 5, 100
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a name cannot garble the terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def alike(names: Iterable[str], slips: bool) -> list[list[str]]:

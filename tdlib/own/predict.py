@@ -16,11 +16,11 @@ from tdlib.files import as_text, replacing
 from tdlib.folder import StudyFolder
 from tdlib.kinds import KINDS
 from tdlib.own import calibration, thumbnails
-from tdlib.own.check import printable
-from tdlib.own.formats import read_listing
 from tdlib.own.held_out import of_model
 from tdlib.own.labeller import Labeller
-from tdlib.own.listing import Entry, Listing
+from tdlib.own.listing import ImageRow, Listing
+from tdlib.own.names import printable
+from tdlib.own.reading import read_listing
 from tdlib.record import Run
 
 _HEADER = ["path", "label", "confidence"]
@@ -45,7 +45,7 @@ def predict_files(
     if target is not None and not 0 < target < 1:
         raise InputError(f"Bad value {target:g} for --target: give a fraction, such as 0.9 for 90%.")
     listing = read_listing(Path(images), labelled=False)
-    boxed = listing.detected or any(entry.boxes or entry.mask for entry in listing.entries)
+    boxed = listing.detected or any(entry.boxes or entry.mask for entry in listing.rows)
     model = models[0 if boxed else -1] if models else None
     labeller = Labeller(study.final_run(model["run"]) if model else Run(study.path), device)
     _check_out(out, [*listing.files, labeller.run.log_path])
@@ -85,7 +85,7 @@ def predict_files(
         writer.writerows([as_text(x) if isinstance(x, str) else x for x in row] for row in table.values)
     if page:
         thumbnails.write_page(page, table, entries, listing.folder)
-    _say(f"Labelled {len(entries):,} of {len(listing.entries):,} images: {out}")
+    _say(f"Labelled {len(entries):,} of {len(listing.rows):,} images: {out}")
     return [*listing.faults, *unread]
 
 
@@ -104,7 +104,7 @@ def _final_models(study: StudyFolder) -> list[dict[str, Any]]:
 
 
 def _pools(model: dict[str, Any], listing: Listing, asked: bool | None) -> bool:
-    grouped = any(entry.group for entry in listing.entries)
+    grouped = any(entry.group for entry in listing.rows)
     if asked and not (grouped and "pooled" in model["temperatures"]):
         raise InputError("--pool needs a `group` column, both for the study's images and for these.")
     if asked is None and model["pools"] and not grouped:
@@ -112,7 +112,7 @@ def _pools(model: dict[str, Any], listing: Listing, asked: bool | None) -> bool:
     return bool(grouped and model["pools"] if asked is None else asked)
 
 
-def _ranked(entries: list[Entry], chances: np.ndarray, classes: list[str], runners_up: bool) -> pd.DataFrame:
+def _ranked(entries: list[ImageRow], chances: np.ndarray, classes: list[str], runners_up: bool) -> pd.DataFrame:
     table, order = (
         pd.DataFrame({"path": [e.path for e in entries]}, dtype=object),
         np.argsort(-chances, 1, "stable"),
@@ -144,7 +144,7 @@ def _need_foregrounds(listing: Listing, labeller: Labeller, boxed: bool) -> None
             f"{title} needs to know where the animals are, and these images have no boxes or masks. "
             "Give a manifest that has them, or put MegaDetector's JSON in the images' folder."
         )
-    bare = [entry.path for entry in listing.entries if not (entry.boxes or entry.mask)]
+    bare = [entry.path for entry in listing.rows if not (entry.boxes or entry.mask)]
     listing.warn(f"Images with no box or mask, which {title} treats as frames with no detection", bare)
 
 

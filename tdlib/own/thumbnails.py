@@ -9,9 +9,9 @@ import pandas as pd
 
 from tdlib.errors import InputError
 from tdlib.files import write_text
-from tdlib.own.check import printable
 from tdlib.own.images import read_upright
-from tdlib.own.listing import Entry
+from tdlib.own.listing import ImageRow
+from tdlib.own.names import printable
 
 MOST = 500
 _OPENING = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>Labels, least sure first</title>'
@@ -44,7 +44,7 @@ def check_place(page: Path) -> None:
         raise InputError(f"{page} exists, and is not a page of thumbnails. Give --page another name.")
 
 
-def write_page(page: Path, table: pd.DataFrame, entries: list[Entry], folder: Path) -> None:
+def write_page(page: Path, table: pd.DataFrame, entries: list[ImageRow], folder: Path) -> None:
     rows = []
     for place, row in table.sort_values("confidence", kind="stable").head(MOST).iterrows():
         image, file = read_upright(folder / entries[place].path, entries[place].bits), io.BytesIO()

@@ -5,8 +5,8 @@ from own_surveys import coco, megadetector, survey, write_csv, write_json
 
 from tdlib.errors import InputError
 from tdlib.own.check import check
-from tdlib.own.formats import read_listing
-from tdlib.own.speciesnet import read_predictions
+from tdlib.own.listing import Listing
+from tdlib.own.reading import read_listing, read_predictions
 
 BOX = (0.1, 0.25, 0.5, 0.5)
 FOX, BLANK = "1;mammalia;carnivora;canidae;vulpes;vulpes;red fox", "2;;;;;;blank"
@@ -27,20 +27,28 @@ def detection(conf, category="1", box=BOX):
 
 
 @pytest.mark.parametrize(
-    ("stated", "given", "kept"),
-    [(None, None, 2), (0.2, None, 3), (0.8, None, 1), ("0.2", None, 3), (0.8, 0, 4)],
+    ("model", "stated", "given", "used"),
+    [
+        (None, None, None, 0.2),
+        ("md_v1000.0.0-spruce.pt", None, None, 0.2),
+        ("C:\\v2\\md_v5a.0.0.pt", None, None, 0.2),
+        ("md_v4.1.0.pb", None, None, 0.8),
+        ("md_v4.1.0.pb", "0.3", None, 0.3),
+        (None, 0.8, 0, 0),
+    ],
 )
-def test_the_threshold_is_the_user_s_or_else_the_file_s(tmp_path, rows, bare, stated, given, kept):
-    content = megadetector(tmp_path, rows) | {
-        "info": {"detector_metadata": {"typical_detection_threshold": stated}}
-    }
+def test_the_threshold_is_the_user_s_the_file_s_or_the_model_s(
+    tmp_path, rows, bare, model, stated, given, used
+):
+    info = {"detector": model, "detector_metadata": {"typical_detection_threshold": stated}}
+    content, kept = megadetector(tmp_path, rows) | {"info": info}, {0: 4, 0.2: 3, 0.3: 2, 0.8: 1}[used]
     for image, conf in zip(content["images"], (0.9, 0.5, 0.25, 0.1), strict=False):
         image["detections"] = [detection(conf)]
     write_json(tmp_path / "md.json", content)
     (tmp_path / "a.yaml").write_text("source: a.csv\n" + f"threshold: {given}" * (given is not None))
     found = check(tmp_path / "a.yaml")
     assert found.table.boxes[:4].tolist() == [[BOX]] * kept + [[]] * (4 - kept)
-    assert f"at confidence {given if given is not None else stated or 0.5} or more" in found.text()
+    assert f"at confidence {used} or more" in found.text()
     assert any("sure of no animal" in warning for warning in found.warnings) == (kept < 2)
 
 
@@ -80,20 +88,21 @@ def test_speciesnet_s_labels(tmp_path):
         "raw_classifications": ranking,
     }
     results = [
-        ({"prediction": BLANK, "prediction_score": 0.9, "classifications": ranking}, "empty", 0.9),
-        ({"classifications": ranking}, "red fox", 0.6),
-        ({"detections": [detection(0.9) | final, detection(0.05)]}, "animal", 0.7),
-        ({"detections": [detection(0.9) | {"raw_classifications": ranking}]}, "red fox", 0.6),
-        ({"detections": []}, "empty", None),
-        ({"failures": ["CLASSIFIER"], "detections": [detection(0.9)]}, "", None),
-        ({"prediction": "4" + ";no cv result" * 6, "prediction_score": 0.1}, "", 0.1),
+        ({"prediction": BLANK, "prediction_score": 0.9, "classifications": ranking}, "empty"),
+        ({"classifications": ranking}, "red fox"),
+        ({"detections": [detection(0.9) | final, detection(0.05)]}, "animal"),
+        ({"detections": [detection(0.9) | {"raw_classifications": ranking}]}, "red fox"),
+        ({"detections": []}, "empty"),
+        ({"failures": ["CLASSIFIER"], "detections": [detection(0.9)]}, ""),
+        ({"prediction": "4" + ";no cv result" * 6, "prediction_score": 0.1}, ""),
     ]
     records = [{"filepath": f"cam\\{number}.jpg"} | each[0] for number, each in enumerate(results)]
-    expected = [(f"cam/{number}.jpg", *each[1:]) for number, each in enumerate(results)]
-    assert read_predictions(write_json(tmp_path / "a.json", {"predictions": records})) == expected
+    expected = [(f"cam/{number}.jpg", each[1]) for number, each in enumerate(results)]
+    found = read_predictions(write_json(tmp_path / "a.json", {"predictions": records}), Listing(tmp_path))
+    assert [(row.path, row.label) for row in found.rows] == expected
     for wrong, message in ((records[4:5], "classifies no image"), ([{}], r"predictions\[0\]: filepath")):
         with pytest.raises(InputError, match=message):
-            read_predictions(write_json(tmp_path / "a.json", {"predictions": wrong}))
+            read_predictions(write_json(tmp_path / "a.json", {"predictions": wrong}), Listing(tmp_path))
 
 
 @pytest.mark.parametrize(

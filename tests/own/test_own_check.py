@@ -14,7 +14,7 @@ from tdlib.data.splits import resplit
 from tdlib.errors import InputError
 from tdlib.own import images, verify
 from tdlib.own.check import check
-from tdlib.own.reader import read
+from tdlib.own.dataset import read
 
 
 @pytest.fixture
@@ -41,6 +41,10 @@ def test_counts(rows, listed):
         "labels": {"deer": 8, "empty": 8, "fox": 8},
         "domains": {"cam0": 6, "cam1": 6, "cam2": 6, "cam3": 6},
         "splits": {"test": 6, "train": 12, "val": 6},
+        "columns": [
+            "survey.csv: path from 'path'; label from 'label'; domain from 'domain'; split from 'split'; "
+            "boxes from 'boxes'."
+        ],
         "faults": [],
         "warnings": [],
     }
@@ -62,7 +66,7 @@ def test_every_fault_is_listed_at_once(tmp_path, rows, listed):
     Image.open(tmp_path / rows[9]["path"]).save(tmp_path / rows[21]["path"], "TIFF")
     rows[10]["split"] = "test"
     rows[11]["boxes"] = "[[1, NaN, 2, 3]]"
-    path = listed([*rows, rows[12]])
+    path = listed([*rows, rows[12] | {"domain": "cam9"}])
     path.write_text(path.read_text() + "a,b,c,d,e,f,g,h\n")
     expected = [
         "(line 2) is missing",
@@ -73,11 +77,11 @@ def test_every_fault_is_listed_at_once(tmp_path, rows, listed):
         "(line 7) has no label",
         "(line 8): Unknown split 'tarin'. Did you mean 'train'?",
         "(line 9) has the mask nowhere.png, which is missing",
-        "group 'burst' is in both train and an OOD split",
-        "same image is in both train and an OOD split: cam1/empty/1.png (line 11) and cam3/empty/1.png",
-        "domain 'cam1' is in both train and an OOD split",
+        "group 'burst' is in both train and test",
+        "same image is in both train and test: cam1/empty/1.png (line 11) and cam3/empty/1.png",
+        "domain 'cam1' is in both train and test",
         "(line 13) has the boxes",
-        "(line 26) is listed twice; see line 14",
+        "(line 26) is listed twice, with the domain 'cam9' and at line 14 with 'cam2'",
         "line 27: more cells than columns",
     ]
     faults = check(path).faults
@@ -87,19 +91,38 @@ def test_every_fault_is_listed_at_once(tmp_path, rows, listed):
     assert all(fault in str(raised.value) for fault in faults)
 
 
-def test_warnings_reach_the_dataset(rows, listed):
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        ({12: {"domain": "cam3"}}, "domain 'cam3' is in both val and test"),
+        ({12: {"patient": "P"}, 18: {"patient": "P"}}, "group 'P' is in both val and test"),
+        ({18: {"path": "copy.png"}}, "same image is in both val and test"),
+        ({18: {"split": "id_val"}}, "domain 'cam3' is in both id_val and test"),
+        (
+            {0: {"split": "id_test", "slide": "S"}, 1: {"slide": "S"}},
+            "group 'S' is in both train and id_test",
+        ),
+    ],
+)
+def test_a_leak_between_any_two_splits_is_refused(tmp_path, rows, listed, changes, fault):
+    shutil.copyfile(tmp_path / rows[12]["path"], tmp_path / "copy.png")
+    with pytest.raises(InputError, match=fault):
+        read(listed([row | changes.get(n, {}) for n, row in enumerate(with_splits(rows))]), "histology")
+    assert "`columns: {split: []}`" in " ".join(check(tmp_path / "survey.csv").warnings)
+
+
+def test_warnings_reach_the_dataset_and_the_terminal(rows, listed, capsys):
     rows = with_splits(rows)
     rows[-1]["label"] = "Fox"
-    rows[0] |= {"split": "id_test", "group": "burst", "masks": "x"}
-    rows[1]["group"] = "burst"
-    about = read(listed(rows), "camera-traps").about
+    rows[0]["masks"] = "x"
+    about, said = read(listed(rows), "camera-traps").about, capsys.readouterr().err
     for part in (
         "never seen in training (1): Fox",
-        "optimistic (1): burst",
+        "label from 'label'",
         "Fox / fox",
         "'masks' is not read",
     ):
-        assert part in about
+        assert part in about and part in said
 
 
 def test_one_domain_is_counted_but_cannot_be_studied(rows, listed):
@@ -218,8 +241,8 @@ def test_what_limits_the_answer_is_a_warning(rows, listed):
 
 
 def test_a_wrong_start_for_every_path_is_named_once(tmp_path, rows, listed):
-    found = check(listed([row | {"path": f"photos/{row['path']}"} for row in rows]))
-    assert found.warnings[0] == f"No image could be opened. Their paths start from {tmp_path}."
+    found = check(listed([row | {"path": f"{row['path']}.jpg"} for row in rows]))
+    assert found.warnings[0].startswith(f"No image could be opened. Their paths start from {tmp_path}")
 
 
 def test_a_folder_given_in_place_of_its_listing_names_the_listing(tmp_path, rows, listed):

@@ -7,7 +7,7 @@ import pytest
 from own_surveys import camtrap_tables, picture, survey, write_camtrap, write_csv, write_json
 
 from tdlib.own.check import check
-from tdlib.own.formats import read_listing
+from tdlib.own.reading import read_listing
 
 
 @pytest.fixture
@@ -85,6 +85,7 @@ def test_a_time_lapse_that_overlaps_motion_events(tmp_path, tables, end):
     tables["observations"][:6] = [event("lapse", "", "00:00", end), event("motion", "lynx", "00:01", "00:03")]
     untold = check(write_camtrap(tmp_path, tables))
     assert any("overlapping events" in each and "(3)" in each for each in untold.warnings)
+    assert len(untold.table) == 21
     for number, file in enumerate(tables["media"]):
         file["captureMethod"] = "activityDetection" if number in (1, 3) else "timeLapse"
     found = check(write_camtrap(tmp_path, tables)).table[:6]
@@ -145,7 +146,7 @@ def test_a_download_in_each_layout(tmp_path, where):
         found = check(path)
         assert found.as_json()["labels"] == {"Dama dama": 4, "Red Fox": 4, "empty": 4} and not found.faults
         assert found.as_json()["domains"] == {"p0": 6, "p1": 6} and found.table.group.nunique() == 12
-    assert len(read_listing(tmp_path / "images.csv", labelled=False).entries) == 12
+    assert len(read_listing(tmp_path / "images.csv", labelled=False).rows) == 12
 
 
 def test_what_a_download_leaves_out(tmp_path):
@@ -157,22 +158,43 @@ def test_what_a_download_leaves_out(tmp_path):
     write_csv(tmp_path / "images_1.csv", images[:6])
     write_csv(tmp_path / "images_2.csv", [*images[6:], images[3] | {"common_name": "Badger"}, images[4]])
     found = check(tmp_path)
-    assert len(found.table) == 7 and not found.faults
+    assert len(found.table) == 6 and not found.faults
     parts = [
         "name (3): d3/IMG_0.JPG",
-        "labelled (1): d0/IMG_1",
         "no label (1): d0/IMG_0",
+        "keeps them (1): d0/IMG_1",
         "labels (1): d1/IMG_0",
     ]
     assert all(part in warning for part, warning in zip(parts, found.warnings[:4], strict=True))
     assert "(1): images_2.csv" in check(tmp_path / "images_1.csv").listing.warnings[0]
 
 
-def test_a_download_labelled_by_sequence(tmp_path):
+def test_two_projects_cameras_of_one_name_stay_apart(tmp_path):
+    images = [row | {"project_id": 1} for row in download(tmp_path, "1/{deployment_id}/{filename}")]
+    for number, row in enumerate(images[:3]):
+        images.append(
+            row | {"project_id": 2, "image_id": f"other-{number}", "location": f"gs://c/{number}.JPG"}
+        )
+        picture(tmp_path / "2/d0" / row["filename"], 100 + number)
+    places = [{"project_id": 1, "deployment_id": f"d{n}", "placename": f"p{n // 2}"} for n in range(4)]
+    write_csv(tmp_path / "deployments.csv", [*places, places[0] | {"project_id": 2}])
+    found = check(write_csv(tmp_path / "images.csv", images))
+    assert found.as_json()["domains"] == {"1/p0": 6, "1/p1": 6, "2/p0": 3} and not found.faults
+    assert found.table.group.nunique() == 15 and found.table.image.iloc[-1] == "2/d0/IMG_2.JPG"
+
+
+def test_a_misfire_is_empty_and_a_species_outranks_the_blank_flag(tmp_path):
+    images = download(tmp_path)
+    images[0]["is_blank"], images[1] = "1", images[1] | {"common_name": "Misfire", "is_blank": "0"}
+    assert check(write_csv(tmp_path / "images.csv", images)).table.label[:2].tolist() == ["Red Fox", "empty"]
+
+
+@pytest.mark.parametrize("name", ["sequences.csv", "sequences_2001.csv"])
+def test_a_download_labelled_by_sequence(tmp_path, name):
     images = [row | {"common_name": "", "is_blank": "", "genus": ""} for row in download(tmp_path)]
     write_csv(tmp_path / "images.csv", images)
     write_csv(
-        tmp_path / "sequences.csv",
+        tmp_path / name,
         [{"sequence_id": n, "common_name": ["Blank", "Elk"][n % 2]} for n in range(3)],
     )
     found = check(tmp_path)

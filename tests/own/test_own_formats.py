@@ -23,9 +23,9 @@ from PIL import Image
 
 from tdlib.data import load_dataset
 from tdlib.errors import InputError
-from tdlib.own import listing, manifest
+from tdlib.own import tables as table_files
 from tdlib.own.check import check
-from tdlib.own.reader import read
+from tdlib.own.dataset import read
 
 
 @pytest.fixture
@@ -124,12 +124,13 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path, rows):
     ("name", "content", "message"),
     [
         ("a.csv", b"", "no column named path, label, domain"),
-        ("a.csv", b"path,label,camera\n", "no column named domain"),
+        ("a.csv", b"path,label,trap\n", "no column named domain"),
         ("a.csv", b"path,label,domain\n", "no images"),
         ("a.csv", b"path,label,Label,domain\n", "two columns named label"),
         ("a.csv", b'path,label,domain,note\na,b,c,"oh\nd,e,f,\n', "quote on line 2 is never closed"),
         ("a.csv", "path,label,domain\na,é,c".encode("cp1252"), "UTF-8"),
-        ("a.csv", b"," * 2**21, "characters in a line"),
+        ("a.csv", b"path,label,domain\n" + b"a" * 2**18, "field limit"),
+        ("a.jsonl", b'{"path": "a"}\n\n{"path": }', "line 3"),
         ("a.xlsx", b"path,label,domain", "xlsx workbook"),
         ("a.json", b'{"images": [', "as JSON"),
         ("a.json", b"[" * 100_000, "nested too deeply"),
@@ -149,10 +150,10 @@ def test_an_unreadable_listing_names_the_cause(tmp_path, name, content, message)
 @pytest.mark.parametrize(
     ("module", "name", "form", "message"),
     [
-        (manifest, "MAX_ROWS", "csv", "10 rows"),
-        (manifest, "MAX_ROWS", "xlsx", "10 rows"),
-        (manifest, "MAX_BYTES", "xlsx", "10 bytes once unpacked"),
-        (listing, "MAX_JSON_VALUES", "coco", "10 values"),
+        (table_files, "MAX_ROWS", "csv", "10 rows"),
+        (table_files, "MAX_ROWS", "xlsx", "10 rows"),
+        (table_files, "MAX_BYTES", "xlsx", "10 bytes once unpacked"),
+        (table_files, "MAX_JSON_VALUES", "coco", "10 values"),
     ],
 )
 def test_limits(tmp_path, rows, monkeypatch, module, name, form, message):

@@ -12,11 +12,11 @@ from own_surveys import FORMATS, megadetector, picture, survey, write_csv, write
 
 from tdlib.data import load_dataset
 from tdlib.errors import InputError
-from tdlib.own import manifest
+from tdlib.own import tables
 from tdlib.own.check import check
 from tdlib.own.description import Description
-from tdlib.own.formats import read_listing
 from tdlib.own.names import alike
+from tdlib.own.reading import read_listing
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_usual_names_for_columns_are_read_and_said(tmp_path, rows):
     path = write_csv(tmp_path / "a.csv", renamed(rows, path="File Name", label="Species", domain="camera_id"))
     path.write_text("Spring survey;;\n\n" + path.read_text().replace(",", ";"))
     assert triples(path) == expected(rows)
-    assert "no column named domain, so it is read from 'camera_id'" in check(path).warnings[2]
+    assert "label from 'Species'; domain from 'camera_id'" in check(path).text()
 
 
 def test_two_likely_columns_are_refused_with_advice_that_works(tmp_path, rows, described):
@@ -135,7 +135,7 @@ def test_a_description_gives_one_dataset_to_every_command(tmp_path, described):
     assert not check(path).warnings
     write_csv(tmp_path / "fotos.csv", renamed(listed, Ordner="Ordner", Datei="Datei", Falle="Falle"))
     new = read_listing(path, labelled=False)
-    assert [(each.path, bool(each.boxes)) for each in new.entries] == [
+    assert [(each.path, bool(each.boxes)) for each in new.rows] == [
         (r["path"], bool(r["boxes"])) for r in rows
     ]
     assert {file.name for file in new.files} == {"survey.yaml", "fotos.csv", "orte.csv", "md.json"}
@@ -201,7 +201,7 @@ def test_a_compressed_listing(tmp_path, rows, form, suffix, module):
 
 
 def test_the_limit_holds_once_a_table_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(manifest, "MAX_BYTES", 1000)
+    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"path,label,domain\n" + b"a,b,c\n" * 1000))
     with pytest.raises(InputError, match="once unpacked"):
         check(tmp_path / "a.csv.gz")

@@ -6,15 +6,16 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from own_surveys import picture, survey, write_csv
 from PIL import Image, ImageOps
 
 from tdlib.data.verify import check_images
 from tdlib.errors import InputError
 from tdlib.own.check import check
-from tdlib.own.formats import read_listing
+from tdlib.own.dataset import read
 from tdlib.own.images import read_mask, read_upright
-from tdlib.own.reader import read
+from tdlib.own.reading import read_listing
 
 RGB = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
 RGB[0, 0] = 255
@@ -191,11 +192,12 @@ def test_transparency_in_16_bits(tmp_path, kind, stored):
     assert read_upright(path).getpixel((0, 0)) == (20 + 204,) * 3
 
 
-def test_compressed_planes_are_read_only_at_full_depth(tmp_path):
-    options = {"planar": True, "deflate": True}
-    assert np.array_equal(read_upright(write_tiff(tmp_path / "a.tif", [deepened(RGB, 16)], **options)), RGB)
-    with pytest.raises(InputError, match="14 of 16 bits"):
-        read_upright(write_tiff(tmp_path / "a.tif", [deepened(RGB, 12)], **options))
+@pytest.mark.parametrize("bits", [12, 16])
+def test_compressed_planes(tmp_path, bits):
+    path = write_tiff(tmp_path / "a.tif", [deepened(RGB, bits)], planar=True, deflate=True)
+    assert np.array_equal(read_upright(path), RGB)
+    tifffile.imwrite(path, deepened(RGB, bits), compression="lzw")
+    assert np.array_equal(read_upright(path), RGB)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,7 @@ def test_a_domain_s_images_share_one_depth(tmp_path):
     dataset = read(write_csv(tmp_path / "a.csv", rows), "histology")
     assert [dataset.read_image(row["path"]).getpixel((0, 0))[0] for row in rows] == [250, 10, 248, 12]
     assert "only 12 of 16 bits" in dataset.about and "(2): east/bright.tif" in dataset.about
-    assert [entry.bits for entry in read_listing(tmp_path / "east", labelled=False).entries] == [12, 12]
+    assert [entry.bits for entry in read_listing(tmp_path / "east", labelled=False).rows] == [12, 12]
 
 
 def test_the_user_can_state_the_depth(tmp_path):
@@ -237,7 +239,7 @@ def test_the_user_can_state_the_depth(tmp_path):
     stated, inferred = (read(tmp_path / name, "histology") for name in ("a.yaml", "a.csv"))
     assert stated.read_image(rows[2]["path"]).getpixel((0, 0))[0] == 248 / 4
     assert stated.content != inferred.content and "of 16 bits" not in stated.about
-    assert {entry.bits for entry in read_listing(tmp_path / "a.yaml", labelled=False).entries} == {14}
+    assert {entry.bits for entry in read_listing(tmp_path / "a.yaml", labelled=False).rows} == {14}
     (tmp_path / "a.yaml").write_text("source: a.csv\nbits: 10")
     assert (
         "(line 2) has values up to 4,015, which do not fit in 10 bits" in check(tmp_path / "a.yaml").faults[0]

@@ -8,11 +8,13 @@ from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
 
-from tdlib.data.detections import is_animal
 from tdlib.errors import InputError
 from tdlib.files import read_yaml
-from tdlib.own.listing import PERCENT, Entry, Listing, Numbers, percent
-from tdlib.own.manifest import MAX_LINE
+from tdlib.own.formats.detectors import is_animal
+from tdlib.own.listing import DrawnBox, ImageRow, Listing
+from tdlib.own.tables import Numbers
+
+_MAX_BYTES = 2**20
 
 
 class _Classes(NamedTuple):
@@ -22,8 +24,8 @@ class _Classes(NamedTuple):
     """Whether key points follow each box."""
 
 
-def add_boxes(listing: Listing, entries: list[Entry], threshold: float | None) -> list[Entry]:
-    """Return the entries that have no such file. An empty file says that its image shows no animal."""
+def add_boxes(listing: Listing, rows: list[ImageRow], threshold: float | None) -> list[ImageRow]:
+    """Return the rows that have no such file. An empty file says that its image shows no animal."""
     inside = cache(lambda folder: _names(listing.folder / folder))
 
     @cache
@@ -37,32 +39,32 @@ def add_boxes(listing: Listing, entries: list[Entry], threshold: float | None) -
         above = posixpath.dirname(folder)
         return _classes(listing.folder / folder) or (classes(above) if above != folder else _Classes())
 
-    def beside(entry: Entry, suffix: str) -> str | None:
-        folder, _, name = entry.path.rpartition("/")
+    def beside(row: ImageRow, suffix: str) -> str | None:
+        folder, _, name = row.path.rpartition("/")
         for place in places(folder):
             if found := inside(place).get(name.rpartition(".")[0].lower() + suffix):
                 return posixpath.join(place, found)
         return None
 
     read, rest, unread = [], [], list[str]()
-    for entry in entries:
-        if name := beside(entry, ".txt"):
+    for row in rows:
+        if name := beside(row, ".txt"):
             read.append(
-                (entry, name, _read(listing.folder / name, classes(posixpath.dirname(name)), threshold))
+                (row, name, _read(listing.folder / name, classes(posixpath.dirname(name)), threshold))
             )
         else:
-            rest.append(entry)
-            unread += filter(None, [beside(entry, ".xml") or beside(entry, ".json")])
+            rest.append(row)
+            unread += filter(None, [beside(row, ".xml") or beside(row, ".json")])
     listing.warn("Files named after an image that are not read; only YOLO's .txt files give boxes", unread)
     if not any(boxes and not isinstance(boxes, str) for _, _, boxes in read):
         odd = [f"{name} ({boxes})" for _, name, boxes in read if isinstance(boxes, str)]
         listing.warn("Text files named after an image that are not read as YOLO's boxes", odd)
-        return entries
-    for entry, name, boxes in read:
+        return rows
+    for row, name, boxes in read:
         if isinstance(boxes, str):
-            entry.box_fault = f"has boxes in {name}, but {boxes}"
+            row.box_fault = f"has boxes in {name}, but {boxes}"
         else:
-            entry.boxes, entry.frame = boxes, PERCENT
+            row.boxes = boxes
     listing.format += ", with YOLO's boxes from .txt files"
     listing.detected = True
     return rest
@@ -89,11 +91,11 @@ def _classes(folder: Path) -> _Classes | None:
     return None
 
 
-def _read(path: Path, classes: _Classes, threshold: float | None) -> list[Numbers] | str:
+def _read(path: Path, classes: _Classes, threshold: float | None) -> list[DrawnBox] | str:
     """The animals' boxes, or else what is wrong with the file."""
     try:
-        if path.stat().st_size > MAX_LINE:
-            return f"it has more than {MAX_LINE:,} bytes"
+        if path.stat().st_size > _MAX_BYTES:
+            return f"it has more than {_MAX_BYTES:,} bytes"
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, ValueError):
         return "it cannot be read as UTF-8 text"
@@ -110,7 +112,7 @@ def _read(path: Path, classes: _Classes, threshold: float | None) -> list[Number
             if max(box) > 2:
                 return f"line {number} is not in fractions of the image"
             if kind not in classes.others and confidence >= (threshold or 0) and 0 not in box[2:]:
-                boxes.append(percent(box))
+                boxes.append(DrawnBox.of_fractions(box))
     return boxes
 
 

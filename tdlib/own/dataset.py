@@ -1,5 +1,7 @@
 """A user's images as a dataset."""
 
+import sys
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from tdlib.data.dataset import Dataset, Kind, Unlabelled
 from tdlib.errors import InputError
 from tdlib.own.check import Check, check
 from tdlib.own.images import read_mask, read_upright
+from tdlib.own.names import printable
 
 _FAULTS_SHOWN = 50
 
@@ -38,6 +41,8 @@ def read(path: Path, name: str) -> Dataset:
         raise InputError("\n  ".join([*lines, found.obstacle]).rstrip())
     if found.obstacle:
         raise InputError(found.obstacle)
+    for line in _how_read(found):
+        _say_once(line)
 
     rows, folder = found.table, found.listing.folder
     classes = sorted(set(rows.label))
@@ -48,7 +53,7 @@ def read(path: Path, name: str) -> Dataset:
     if any(rows.boxes):
         table["boxes"] = rows.boxes
     masks = {image: mask for image, mask in zip(rows.image, rows["mask"], strict=True) if mask}
-    bits = {entry.path: entry.bits for entry in [*rows.entry, *found.unlabelled.entry] if entry.bits}
+    bits = {row.path: row.bits for row in found.listing.rows if row.bits}
 
     def read_image(image: str) -> Image.Image:
         return read_upright(folder / image, bits.get(image))
@@ -85,7 +90,16 @@ def _about(found: Check) -> str:
         sentences.append(
             "Whole groups were held out for the ID splits."
             if table.group.count()
-            else "With no groups given, frames of one burst or tiles of one slide can be in both train "
-            "and an ID split, whose score is then optimistic."
+            else "No bursts, slides or patients are given, so the ID splits hold out single images."
         )
-    return " ".join([*sentences, *(f"Warning: {warning}" for warning in found.warnings)])
+    return " ".join([*sentences, *_how_read(found)])
+
+
+def _how_read(found: Check) -> list[str]:
+    return [*map(printable, found.listing.columns), *(f"Warning: {warning}" for warning in found.warnings)]
+
+
+@cache
+def _say_once(line: str) -> None:
+    """A study opens its dataset many times."""
+    print(line, file=sys.stderr)

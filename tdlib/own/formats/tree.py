@@ -1,20 +1,16 @@
 """A folder of images, whose levels give their labels and domains."""
 
-import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from tdlib.errors import InputError, some
-from tdlib.own.listing import Entry, Listing
-from tdlib.own.manifest import MAX_ROWS, limit
-from tdlib.own.megadetector import is_output
+from tdlib.own.formats.detectors import is_output
+from tdlib.own.listing import ImageRow, Listing
+from tdlib.own.paths import IMAGES, walk
+from tdlib.own.tables import TABLES
 
-MAX_DEPTH = 32
-IMAGES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".avif")
-_LISTINGS = (".csv", ".tsv", ".xlsx", ".json")
+_LISTINGS = (*TABLES, ".json")
 _COMPANIONS = (".txt", ".names", ".yaml", ".yml")
 _USUAL_LABELS = ("empty", "blank", "normal", "tumor", "tumour", "benign", "malignant")
-_IGNORED = ("__macosx", "@eadir", "thumbs.db", "desktop.ini")
 
 
 def read(listing: Listing, layout: Sequence[str] | None) -> Listing:
@@ -29,14 +25,14 @@ def read(listing: Listing, layout: Sequence[str] | None) -> Listing:
         if not name.lower().endswith(IMAGES):
             others.append(name)
         elif not layout:
-            listing.entries.append(Entry(name))
+            listing.rows.append(ImageRow(name))
         elif len(parts := name.split("/")) == len(layout):
-            listing.entries.append(_entry(name, layout, parts))
+            listing.rows.append(_row(name, layout, parts))
         else:
             listing.faults.append(f"{name} does not lie at {shown}.")
-    listing.entries.sort(key=lambda entry: entry.path)
+    listing.rows.sort(key=lambda row: row.path)
     listing.faults.sort()
-    if listing.faults and not listing.entries:
+    if listing.faults and not listing.rows:
         raise InputError(
             f"No image in {folder} lies at {shown}; {listing.faults[0]} Arrange them so, name their levels "
             "in a description file (as in `layout: domain/label/group/image`), "
@@ -50,18 +46,18 @@ def read(listing: Listing, layout: Sequence[str] | None) -> Listing:
     return listing
 
 
-def _entry(name: str, layout: Sequence[str], parts: list[str]) -> Entry:
+def _row(name: str, layout: Sequence[str], parts: list[str]) -> ImageRow:
     """Sequences may be numbered afresh in every folder, so a group's name includes the folders above it."""
-    entry = Entry(name)
+    row = ImageRow(name)
     for place, level in enumerate(layout):
         if level not in ("image", "*"):
-            setattr(entry, level, "/".join(parts[: place + 1]) if level == "group" else parts[place].strip())
-    return entry
+            setattr(row, level, "/".join(parts[: place + 1]) if level == "group" else parts[place].strip())
+    return row
 
 
 def _doubt_layout(listing: Listing, shown: str) -> None:
     """Nothing in a folder's name says what its level is, but a wrong guess shows in the counts."""
-    pairs = {(entry.domain, entry.label) for entry in listing.entries}
+    pairs = {(row.domain, row.label) for row in listing.rows}
     domains, labels = ({pair[side] for pair in pairs} for side in (0, 1))
     if len(domains) > 1 and len(labels) == len(pairs):
         listing.faults.append(
@@ -76,27 +72,3 @@ def _doubt_layout(listing: Listing, shown: str) -> None:
             f"The folders were read as {shown}, which makes {some(odd)} a domain. If that is a label, "
             "write the levels in a description file, as in `layout: label/domain/image`."
         )
-
-
-def walk(folder: Path) -> Iterator[str]:
-    """The paths of all the files that are not hidden."""
-    for count, name in enumerate(_walk(folder, "", ()), 1):
-        limit(folder, count, MAX_ROWS, "files and folders")
-        if not name.endswith("/"):
-            yield name
-
-
-def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
-    """All that is not hidden. A folder's name ends in a slash."""
-    limit(folder, len(above), MAX_DEPTH, "folders above it")
-    if (real := folder.resolve()) in above:  # A link back to a folder that holds it.
-        return
-    with os.scandir(folder) as found:
-        for each in found:
-            if each.name.startswith(".") or each.name.lower() in _IGNORED:
-                continue
-            if each.is_dir():
-                yield f"{prefix}{each.name}/"
-                yield from _walk(folder / each.name, f"{prefix}{each.name}/", (*above, real))
-            else:
-                yield prefix + each.name

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tdlib.own.listing import Listing
-from tdlib.own.manifest import MAX_ROWS, column_key, limit
+from tdlib.own.tables import MAX_ROWS, column_key, limit
 
 _YEAR_FIRST = re.compile(r"^(\d{4})[:/.](\d\d)[:/.](\d\d)")
 
@@ -30,9 +30,9 @@ def by_machine(row: Any) -> bool:
 
 
 def observed_during(
-    listing: Listing, media: list[Any], observations: list[Any], own: dict[str, list[Any]]
+    listing: Listing, media: list[Any], observations: list[Any], direct: dict[str, list[Any]]
 ) -> dict[str, list[Any]]:
-    """For each media file's id, the observations of its event. `own` are those of the files themselves."""
+    """For each media file's id, the observations of its event. `direct` are those of the files themselves."""
     members, by_deployment = defaultdict(list), defaultdict(list)
     for row in media:
         members[row.deploymentID, event_of(row)].append(row.mediaID)
@@ -57,7 +57,7 @@ def observed_during(
                 during[file.mediaID].append(event)
         for file in files:
             if file.mediaID not in seen:
-                chosen = _choose(file, own[file.mediaID], during[file.mediaID])
+                chosen = _choose(file, direct[file.mediaID], during[file.mediaID])
                 seen[file.mediaID] = [row for event in chosen for row in event.rows]
     return seen
 
@@ -108,14 +108,14 @@ def _trigger(row: Any) -> str:
     return column_key(row.captureMethod)
 
 
-def _choose(file: Any, own: list[Any], events: list[_Event]) -> list[_Event]:
+def _choose(file: Any, direct: list[Any], events: list[_Event]) -> list[_Event]:
     """Of events that overlap: those that the file's own observations name, or that share its trigger."""
     if len(events) < 2:
         return events
     if len({by_machine(event.rows[0]) for event in events}) > 1:  # A model's events displace no person's.
         sides = ([each for each in events if by_machine(each.rows[0]) == side] for side in (False, True))
-        return [event for side in sides for event in _choose(file, own, side)]
-    named, trigger = {row.eventID for row in own} - {""}, _trigger(file)
+        return [event for side in sides for event in _choose(file, direct, side)]
+    named, trigger = {row.eventID for row in direct} - {""}, _trigger(file)
     fits = [
         (event.rows[0].eventID in named, trigger in event.triggers, bool(trigger) and not event.triggers)
         for event in events

@@ -1,0 +1,168 @@
+"""The last step: one answer for each image, from all the rows that speak of it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from unicodedata import normalize
+
+from tdlib.data.dataset import EMPTY, SCORED_SPLITS
+from tdlib.errors import InputError, match_name
+from tdlib.own.description import Description
+from tdlib.own.listing import MISSING, UNLABELLED, ImageRow, Listing
+from tdlib.own.names import alike
+
+_SPLITS = ("train", *SCORED_SPLITS, UNLABELLED)
+_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_FACTS = ("domain", "split", "group", "region", "mask")
+
+
+@cache
+def split_named(name: str) -> str:
+    unlabelled = re.search("unlabell?ed", name.lower())
+    return UNLABELLED if unlabelled else match_name("split", _SPELLINGS.get(name.lower(), name), _SPLITS)
+
+
+def _tidy(text: str) -> str:
+    return text if text.isascii() else normalize("NFC", text).replace("\xa0", " ")
+
+
+def respell(listing: Listing, rename: dict[str, str]) -> None:
+    """Give each name one spelling, and each label its new name. A label that is renamed to nothing is missing."""
+    rename = {_tidy(old): _tidy(new) or MISSING for old, new in rename.items()}
+    rename |= {MISSING: rename[""]} if "" in rename else {}
+    given = {label: _tidy(label) for label in {row.label for row in listing.rows}}
+    labels = {label: rename.get(name, name) for label, name in given.items()}
+    labels = {label: EMPTY if name.lower() == EMPTY else name for label, name in labels.items()}
+    for row in listing.rows:
+        row.label, row.domain, row.group, row.region = (
+            labels[row.label],
+            *map(_tidy, (row.domain, row.group, row.region)),
+        )
+    listing.synonyms = {name: labels[label] for name, label in listing.synonyms.items() if label in labels}
+    listing.warn("Labels under `rename` that no image has", rename.keys() - {*given.values(), "", MISSING})
+    if "NA" in given and "NA" not in rename:
+        listing.warnings.append(
+            "NA is read as a label, since the file does not tell it from text, but it may be R's missing "
+            'value. If so, leave those images out with `rename: {NA: ""}` in a description file.'
+        )
+
+
+def merge(listing: Listing, choose: Callable[[list[ImageRow]], ImageRow]) -> None:
+    """Leave one row for each image: the one that `choose` gives, with the boxes of all."""
+    by_image = defaultdict(list)
+    for row in listing.rows:
+        by_image[row.path or row.where].append(row)
+    listing.rows = []
+    for rows in by_image.values():
+        listing.rows.append(answer := choose(rows))
+        for other in rows if len(rows) > 1 else ():
+            for fact in _FACTS:
+                ours, theirs = getattr(answer, fact), getattr(other, fact)
+                setattr(answer, fact, ours or theirs)
+                if ours and theirs and ours != theirs:
+                    listing.faults.append(
+                        f"{other} is listed twice, with the {fact} {theirs!r} and at {answer.where} with "
+                        f"{ours!r}. If these are two images, give their folders: `columns: {{path: [Folder, File]}}`."
+                    )
+                    break
+        if len(rows) > 1:
+            answer.boxes = [box for row in rows for box in row.boxes]
+            answer.box_fault = max(row.box_fault for row in rows)
+
+
+def true_label(rows: list[ImageRow]) -> ImageRow:
+    """People's labels outrank a model's, and then an image's own outrank its sequence's.
+
+    A classifier gives an image one label, so it learns only from those that are left with one.
+    """
+    best = min(rows, key=lambda row: (row.by_model, row.by_sequence, not row.label))
+    rank = best.by_model, best.by_sequence
+    labels = {row.label for row in rows if row.label and (row.by_model, row.by_sequence) == rank}
+    if len(labels) > 1 or MISSING in labels:
+        best.label = ""
+        best.unusable = best.unusable or ("with several labels" if len(labels) > 1 else "with no label")
+    return best
+
+
+def prediction(rows: list[ImageRow]) -> ImageRow:
+    """The most confident."""
+    best = max(rows, key=lambda row: row.confidence or 0)
+    for row in rows:
+        if row.label != best.label and row.confidence in (None, best.confidence):
+            raise InputError(
+                f"{best} has two labels, {best.label!r} and {row.label!r}, and no confidence tells them apart. "
+                "If a column does, name it in a description file: `columns: {confidence: ITS_COLUMN}`."
+            )
+    return best
+
+
+def settle(listing: Listing, description: Description) -> None:
+    """Keep the images that a study can take, in the order of their paths, and name all others."""
+    left_out = defaultdict(list)
+    for row in listing.rows:
+        try:
+            row.split = row.split and split_named(row.split)
+        except InputError as error:
+            listing.faults.append(f"{row}: {error}")
+        if row.split == UNLABELLED:
+            row.label, row.mask, row.boxes, row.by_model, row.by_sequence = "", "", (), False, False
+            row.unusable = "" if row.unusable == "with no label" else row.unusable
+        if re.search("[\ud800-\udfff]", row.path + row.label + row.domain + row.group):
+            listing.faults.append(f"{row} has a name that is not valid Unicode. Rename it.")
+        elif reason := row.unusable or _doubt(row, description):
+            left_out[reason].append(row.path)
+        else:
+            continue
+        row.unusable = "left out"
+    for reason, names in left_out.items():
+        listing.warn(f"Images left out, {reason}", names)
+    kept = [row for row in listing.rows if not row.unusable]
+    _note_gaps(listing, kept)
+    listing.rows = sorted((row for row in kept if row.path), key=lambda row: row.path)
+    listing.warn(
+        "Labels that are a model's, which no person has checked", [r.path for r in kept if r.by_model]
+    )
+    if doubtful := [row.path for row in kept if _may_be_empty(row)]:
+        listing.warn(
+            f"The labels are sequence-level, so {len(doubtful):,} frames with an animal's label have no box "
+            f"and may be empty; {'' if any(row.boxes for row in kept) else 'with boxes from a detector, '}"
+            "`sequence_frames: boxed` in a description file leaves them out",
+            doubtful,
+        )
+    for fact in ("label", "domain"):
+        near = alike({getattr(row, fact) for row in kept} - {""}, slips=fact == "label")
+        listing.warn(
+            f"{fact.title()}s that are spelled alike, and are counted apart", [*map(" / ".join, near)]
+        )
+
+
+def _may_be_empty(row: ImageRow) -> bool:
+    """A whole sequence gets an animal's label even if the animal has left before its last frames."""
+    return row.by_sequence and row.label != EMPTY and not row.boxes
+
+
+def _doubt(row: ImageRow, description: Description) -> str:
+    if row.by_model and description.model_labels == "skip":
+        return (
+            "whose labels are a model's, which no person has checked; "
+            "`model_labels: use` in a description file keeps them"
+        )
+    boxed_only = description.sequence_frames == "boxed"
+    return "with an animal's sequence-level label and no box" * (boxed_only and _may_be_empty(row))
+
+
+def _note_gaps(listing: Listing, rows: list[ImageRow]) -> None:
+    labelled = [row for row in rows if row.split != UNLABELLED]
+    needed = ["path", "label", "domain"]
+    needed += [fact for fact in ("split", "region") if any(getattr(row, fact) for row in labelled)]
+    hint = " (COCO Camera Traps calls the domain `location`)" * ("COCO" in listing.format)
+    for row in rows:
+        required = ["path", "domain"] if row.split == UNLABELLED else needed
+        if blank := [fact for fact in required if not getattr(row, fact)]:
+            listing.faults.append(f"{row} has no {' and no '.join(blank)}{hint}.")
+    if not all(row.label for row in labelled):
+        listing.warnings.append(
+            "An image that is meant to have no label needs the split `unlabelled`. In a description file, "
+            f'`rename: {{"": ""}}` leaves such images out, and `rename: {{"": {EMPTY}}}` makes them empty frames.'
+        )

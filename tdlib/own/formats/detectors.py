@@ -1,0 +1,156 @@
+"""The JSON that MegaDetector, SpeciesNet and PytorchWildlife write: each image's boxes, and its class."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import AliasChoices, Field, FiniteFloat
+from pydantic.dataclasses import dataclass
+
+from tdlib.data.dataset import EMPTY
+from tdlib.errors import InputError
+from tdlib.own.listing import DrawnBox, ImageRow, Listing
+from tdlib.own.tables import LENIENT, Numbers, head, inner_suffix, records
+
+_NOT_ANIMALS = ("person", "people", "human", "vehicle", "empty")
+_CATEGORIES = ("animal", "person", "vehicle")
+_LABELS = {"blank": EMPTY, "no cv result": ""}
+_SIGNS = (b'"detections"', b'"file"'), (b'"detections"', b'"filepath"'), (b'"img_id"', b'"confidence"')
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Ranking:
+    classes: list[str]
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Final:
+    name: str = Field(alias="class")
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Detection:
+    category: str
+    conf: FiniteFloat
+    bbox: Numbers
+    classifications: list[tuple[str, FiniteFloat]] | None = None
+    processed_classification: _Final | None = None
+    raw_classifications: _Ranking | None = None
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Result:
+    file: str = Field(validation_alias=AliasChoices("filepath", "file"))
+    detections: list[_Detection] | None = None
+    failure: object = None
+    failures: list[str] | None = None
+    prediction: str | None = None
+    classifications: _Ranking | None = None
+
+
+@dataclass(config=LENIENT, slots=True)
+class _Annotation:
+    """PytorchWildlife's, whose boxes are corners in pixels."""
+
+    img_id: str
+    bbox: list[Numbers]
+    category: list[str]
+    confidence: list[FiniteFloat]
+
+
+def is_animal(category: str) -> bool:
+    return category.strip().lower() not in _NOT_ANIMALS
+
+
+def is_output(path: Path) -> bool:
+    text = head(path) if inner_suffix(path) == ".json" else b""
+    return any(all(sign in text for sign in signs) for signs in _SIGNS)
+
+
+def tool_of(content: dict[str, Any]) -> str:
+    def has(key: str, field: str) -> bool:
+        return isinstance(content.get(key), list) and any(field in str(each) for each in content[key][:9])
+
+    if "detection_categories" in content or has("images", "'detections'"):
+        return "MegaDetector"
+    if has("annotations", "'img_id'"):
+        return "PytorchWildlife"
+    return "SpeciesNet" if "predictions" in content and "images" not in content else ""
+
+
+def common_name(label: str, listing: Listing) -> str:
+    """SpeciesNet's classes are an id, five ranks and a common name. The scientific name becomes a synonym."""
+    if label.count(";") != 6:
+        return label
+    *_, genus, species, name = label.split(";")
+    if genus:
+        listing.synonyms[f"{genus} {species}".strip()] = name
+    return _LABELS.get(name, name)
+
+
+def read(listing: Listing, content: dict[str, Any], threshold: float | None) -> Listing:
+    tool, path = listing.format, listing.files[0]
+    threshold = _usual_threshold(content, path) if threshold is None else threshold
+    listing.format, listing.detected = f"{tool}'s output at confidence {threshold:g} or more", True
+    if tool == "PytorchWildlife":
+        kinds = _names(content, "categories", path) or {str(n): name for n, name in enumerate(_CATEGORIES)}
+        for where, each in records(listing, content, "annotations", _Annotation):
+            found = zip(each.bbox, each.category, each.confidence, strict=False)
+            sure = [
+                box for box, kind, conf in found if conf >= threshold and is_animal(kinds.get(kind, EMPTY))
+            ]
+            boxes = [DrawnBox((x, y, x2 - x, y2 - y)) for x, y, x2, y2 in sure if x2 > x and y2 > y]
+            listing.rows.append(ImageRow(each.img_id, where, boxes=boxes))
+        return listing
+
+    kinds = _names(content, "detection_categories", path) or {str(n): k for n, k in enumerate(_CATEGORIES, 1)}
+    classes = _names(content, "classification_categories", path)
+    for key, taxon in _names(content, "classification_category_descriptions", path).items():
+        classes[key] = taxon if taxon.count(";") == 6 else classes.get(key, key)
+    unclassified = []
+    for where, result in records(
+        listing, content, "predictions" if tool == "SpeciesNet" else "images", _Result
+    ):
+        seen = sorted((d for d in result.detections or () if d.conf >= threshold), key=lambda d: -d.conf)
+        animals = [d.bbox for d in seen if is_animal(kinds.get(d.category, EMPTY)) and min(d.bbox[2:]) > 0]
+        row = ImageRow(result.file, where, _class_of(result, seen, classes))
+        row.boxes = [DrawnBox.of_fractions(box) for box in sorted(animals)]
+        failed = result.failure or "DETECTOR" in (result.failures or ()) or result.detections is None
+        row.unusable = "failed" if failed and not result.detections else ""
+        if not (row.label or failed or result.failures):
+            unclassified.append((row, kinds.get(seen[0].category, "") if seen else EMPTY))
+        listing.rows.append(row)
+    if any(row.label for row in listing.rows) or set(kinds.values()) - {*_CATEGORIES}:  # It names species.
+        for row, label in unclassified:
+            row.label = label
+    return listing
+
+
+def _class_of(result: _Result, seen: list[_Detection], classes: dict[str, str]) -> str:
+    """The ensemble's class, else the classifier's: for the image, else for its most confident detection."""
+    finals = [each.processed_classification.name for each in seen if each.processed_classification]
+    rankings = [result.classifications, *(each.raw_classifications for each in seen)]
+    tops = [max(each.classifications, key=lambda pair: pair[1])[0] for each in seen if each.classifications]
+    found = [result.prediction, *finals, *(each.classes[0] for each in rankings if each and each.classes)]
+    return next(filter(None, [*found, *(classes.get(top, top) for top in tops)]), "")
+
+
+def _names(content: dict[str, Any], key: str, path: Path) -> dict[str, str]:
+    names = content.get(key) or {}
+    if not isinstance(names, dict | list):
+        raise InputError(f"Cannot read {path}: its {key} are not a mapping from id to name.")
+    return {str(n): str(name) for n, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+
+
+def _usual_threshold(content: dict[str, Any], path: Path) -> float:
+    """The one that the file recommends; else MegaDetector's own: 0.8 up to version 4, and 0.2 since."""
+    info = content["info"] if isinstance(content.get("info"), dict) else {}
+    about = info["detector_metadata"] if isinstance(info.get("detector_metadata"), dict) else {}
+    if (stated := about.get("typical_detection_threshold")) is None:
+        model = re.split(r"[/\\]", str(info.get("detector")))[-1].lower()
+        return 0.8 if re.search(r"v[234](?!\d)", model) else 0.2
+    if not (re.fullmatch(r"\d*\.?\d+", str(stated)) and float(stated) <= 1):
+        raise InputError(
+            f"Cannot read {path}: its typical_detection_threshold {stated!r} is not from 0 to 1."
+        )
+    return float(stated)
