@@ -11,6 +11,7 @@ from tdlib import metrics
 from tdlib.analyse.intervals import LEAST_DOMAINS, Interval, Spread, over_seeds, points
 
 DRAWS = 2000
+_TIE = 1e-12
 NEW_DOMAINS, THESE_DOMAINS = "new domains", "these domains"
 
 
@@ -76,14 +77,18 @@ class Difference(Interval):
     @property
     def ahead(self) -> int:
         """The number of domains at which it is positive."""
-        return int((self.by_domain > 1e-12).sum())
+        return int((self.by_domain > _TIE).sum())
 
     def beside(self) -> str:
         """Where it is positive, and what is left without the one domain that helps it most."""
         if len(self.by_domain) < 2:
             return ""
-        left = f"{points(self.without.min())} without {self.without.idxmin()}"
-        return f"positive at {self.ahead} of {len(self.by_domain)}; {left}"
+        count, ties = len(self.by_domain), (self.by_domain.abs() <= _TIE).sum()
+        helper = str(self.without.idxmin())
+        return (
+            f"positive at {self.ahead} of {count}{f', and zero at {ties}' if ties else ''}; "
+            f"{points(self.without.min())} without {'number ' * helper.isdigit()}{helper}"
+        )
 
     def in_full(self) -> str:
         return self.text() + (f" ({self.beside()})" if self.beside() else "")

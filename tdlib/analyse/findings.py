@@ -147,17 +147,13 @@ def colour_flips(scores: Scores) -> Finding:
 # Irie et al., whose claims are about a fixed benchmark: their intervals are over seeds alone.
 
 
-def _curves(scores: Scores, variant: Variant) -> pd.DataFrame:
-    return scores.curves[scores.curves.run.isin(scores.picks(variant).run)]
-
-
 def _against_selection(scores: Scores, other: str) -> Finding:
     """ERM where the main metric selects among all evaluations, minus where another rule does."""
     (erm,) = _need(scores, REFERENCE)
     ours, theirs = erm.by(f"val:{scores.metric}"), erm.by(other)
     if not scores.shared_seeds(ours, theirs):
         raise NotRun("Needs OOD validation" + (", at the ends of epochs too." if AT_EPOCHS in other else "."))
-    if _curves(scores, erm).groupby("run").step.nunique().max() == 1:
+    if scores.log(erm).groupby("run").step.nunique().max() == 1:
         raise NotRun("Needs several checkpoints to select among: raise evaluations.")
     gap = (scores.by_seed(ours, "val") - scores.by_seed(theirs, "val")).mean()
     note = f"The gap on validation, {points(gap)}, is no evidence: the choice was made there."
@@ -172,7 +168,7 @@ def select_per_metric(scores: Scores) -> Finding:
 
 def validate_often(scores: Scores) -> Finding:
     finding = _against_selection(scores, f"val:{scores.metric}{AT_EPOCHS}")
-    if _curves(scores, *_need(scores, REFERENCE)).epoch_end.all():
+    if scores.log(*_need(scores, REFERENCE)).epoch_end.all():
         raise NotRun("Needs validation within epochs: set validate_every.")
     return finding
 

@@ -182,6 +182,10 @@ class Scores:
             {seed: metrics.score(metric or self.metric, counts[seed]) for seed in counts}, dtype=float
         )
 
+    def log(self, variant: Variant) -> pd.DataFrame:
+        """`run, step, epoch_end, split, metric, value`, at every evaluation."""
+        return self.curves[self.curves.run.isin(self.picks(variant).run)]
+
     def compute(self, variant: Variant) -> pd.Series:
         """A run's `steps`, and the `images` that it and its earlier stages trained on."""
         return self.runs.loc[self.runs.run.isin(self.picks(variant).run), ["steps", "images"]].mean()

@@ -14,7 +14,9 @@ BREAKDOWNS = ("domain", "class", "region")
 
 
 def gains(scores: Scores) -> Iterator[Plot]:
-    yield Plot("gains", "Each method on OOD test. Colours mark families of methods.", figures.gains(scores))
+    if sum(len(scores.by_seed(variant)) for variant in scores.variants) > 1:
+        caption = "Each method on OOD test. Colours mark families of methods."
+        yield Plot("gains", caption, figures.gains(scores))
     domains = len(scores.domains("test").sizes)
     if (pair := scores.featured_pair) and domains > 1:
         caption = (
@@ -45,7 +47,7 @@ def paper_figures(scores: Scores) -> Iterator[Plot]:
     if "irie-figure-1" in scores.traits.figures and len(scores.labels_seen):
         caption = "After Figure 1 of Irie et al.: how many labels a camera sees."
         yield Plot("irie-figure-1", caption, figures.labels_per_camera(scores.labels_seen))
-    if erm := scores.main(REFERENCE):
+    if (erm := scores.main(REFERENCE)) and scores.log(erm).step.nunique() > 1:
         yield Plot("curves", "ERM along training.", figures.validation_against_test(scores, erm))
 
 

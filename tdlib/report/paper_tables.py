@@ -43,7 +43,7 @@ def _gao_1(scores: Scores, variants: list[Variant], id_split: str) -> Table:
 
 def _irie_1(scores: Scores, erm: Variant) -> Table:
     whens = {"each epoch": AT_EPOCHS}
-    if not scores.curves.epoch_end[scores.curves.run.isin(scores.picks(erm).run)].all():
+    if not scores.log(erm).epoch_end.all():
         whens["frequent"] = ""
     rows = [
         (name, metric, erm.by(f"val:{metric}{when}"))

@@ -108,10 +108,8 @@ def tabulate(
 
 def _of_run(row: Entry, run: Run) -> Tables:
     about, primary, steps = run.about, run.rule(row.select), run.selected_steps
-    results = [
-        run.scores(rule).assign(selected_by=rule, primary=rule == primary, step=step)
-        for rule, step in steps.items()
-    ]
+    picks = pd.DataFrame(steps.items(), columns=["selected_by", "step"])
+    results = picks.assign(primary=picks.selected_by == primary).merge(run.log[run.log.split != "train"])
     # The claims on selection are about the reference, so it alone is counted at every rule's checkpoint.
     counted = sorted(set(steps.values())) if row.method == REFERENCE else [steps[primary]]
     confusion = [
@@ -123,7 +121,7 @@ def _of_run(row: Entry, run: Run) -> Tables:
         "images": sum(stage["images"] for stage in run.compute),
     }
     return {
-        "results": pd.concat(results).assign(**row._asdict(), evidence=about["data"]["evidence"]),
+        "results": results.assign(**row._asdict(), evidence=about["data"]["evidence"]),
         "curves": run.log.round(6).assign(run=row.run),
         "confusion": pd.concat(confusion).assign(run=row.run),
         "runs": pd.DataFrame([{"run": row.run, "finished": True} | facts]),

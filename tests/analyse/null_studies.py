@@ -22,7 +22,9 @@ HOSPITALS = np.array(
     ]
 )
 # How many of cct-night's test cameras have 1, 2, 3, … animals.
-CAMERAS = np.repeat(1 + np.arange(23), [7, 6, 10, 11, 11, 6, 7, 10, 3, 3, 4, 3, 5, 6, 4, 2, 3, 2, 3, 3, 3, 1, 2])
+CAMERAS = np.repeat(
+    1 + np.arange(23), [7, 6, 10, 11, 11, 6, 7, 10, 3, 3, 4, 3, 5, 6, 4, 2, 3, 2, 3, 3, 3, 1, 2]
+)
 # EuroSAT's test countries.
 REGIONS = {"west": [1003], "central": [1285, 611, 405, 329, 2], "south": [1261, 742, 669]}
 REGIONS["north"] = [847, 148, 90, 82, 47, 25]
@@ -79,16 +81,18 @@ def verdicts(design, studies, mean_effect=0.0):
     cells = {"domain": domain, "region": np.array(regions)[domain], "label": label}
     cells = pd.DataFrame(cells | {"prediction": (label + wrong) % classes})
 
-    def counts(accuracy):
-        right = rng.binomial(truth, np.clip(accuracy + rng.normal(0, 0.003), 0, 1))
-        return cells.assign(n=np.ravel([right, truth - right]))
+    def runs(accuracy):
+        """Seeds are scored on the same images, and disagree on few of them."""
+        usual = rng.binomial(truth, np.clip(accuracy, 0, 1))
+        rights = usual + rng.binomial(truth - usual, 0.03, (SEEDS, size, classes))
+        rights -= rng.binomial(usual, 0.015, (SEEDS, size, classes))
+        return [cells.assign(n=np.ravel([right, truth - right])) for right in rights]
 
-    domains, found = Domains(metric, counts(0.5)), []
+    domains, found = Domains(metric, runs(0.5)[0]), []
     for _ in range(studies):
         level = 0.65 + hardness + rng.normal(0, 0.05, (size, 1))
         half = (mean_effect + effects(rng, truth)) / 2
-        ours, theirs = ([counts(level + side) for _ in range(SEEDS)] for side in (half, -half))
-        gap = domains.resample(ours) - domains.resample(theirs)
+        gap = domains.resample(runs(level + half)) - domains.resample(runs(level - half))
         plain = Spread(gap.draws.mean(axis=0).var() * size / (size - 1), size - 1)
         found.append((domains.difference(gap).verdict(), over_seeds(gap.whole, [plain]).verdict()))
     return pd.DataFrame(found, columns=["tdlib", "plain"])

@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -6,14 +5,11 @@ import pandas as pd
 import pytest
 from made_up import records, steady
 from scipy.signal import detrend
-from sklearn.metrics import f1_score
 
 from tdlib.analyse import colours
 from tdlib.analyse.claims import CLAIMS, judge, readable
-from tdlib.own.advice import advise
 from tdlib.report.answer import answer
 
-EITHER = "Use Stain jitter or plain training (ERM): test did not bear out its lead on validation."
 BASELINES = ("erm", "randaugment", "cutout", "mixup", "cutmix", "lisa", "cdan")
 
 
@@ -26,15 +22,98 @@ def cameras(**changes):
     return records(methods | {"copy_paste_same_y": steady(0.5, wobble=2)} | changes)
 
 
-def test_the_best_baseline_is_chosen_on_validation():
-    claim = judged(cameras(cutout=steady(0.4, val=0.7), mixup=steady(0.9))).loc["copy-paste-best"]
-    assert (claim.estimate, claim.verdict) == (pytest.approx(0.1), "supported") and "Cutout" in claim.note
+@pytest.mark.parametrize(
+    ("changes", "estimate", "verdict"),
+    [
+        ({"cutout": steady(0.4, val=0.7)}, 0.1, "supported"),
+        ({"cutout": steady(0.4, val=0.7), "lisa": steady(0.38, wobble=60)}, 0.1, "inconclusive"),
+        ({"cutout": steady(0.4, val=0.7), "mixup": steady(0.9)}, -0.4, "inconclusive"),
+        ({"cutout": steady(0.6, val=0.7), "mixup": steady(0.9)}, -0.4, "contradicted"),
+    ],
+)
+def test_a_lead_must_hold_against_every_baseline_and_only_validations_choice_contradicts(
+    changes, estimate, verdict
+):
+    claim = judged(cameras(**changes)).loc["copy-paste-best"]
+    assert (claim.estimate, claim.verdict) == (pytest.approx(estimate), verdict)
+    assert "validation's choice, Cutout" in claim.note
+    assert ("No lead is shown over LISA." in claim.note) == ("lisa" in changes)
+
+
+@pytest.mark.parametrize(
+    ("control", "estimate", "verdict"), [(0.4, 0.1, "supported"), (0.5, 0, "inconclusive")]
+)
+def test_haze_must_beat_colour_jitter_too(control, estimate, verdict):
+    methods = dict.fromkeys(BASELINES, steady(0.3)) | {"haze": steady(0.5, wobble=2)}
+    assert judged(records(methods, "satellite")).verdict["haze-best"] == "not run"
+    claims = readable(judge(records(methods | {"colour_jitter": steady(control)}, "satellite")))
+    assert set(claims.claim) == {"haze-best", "small-batch", "select-per-metric", "validate-often"}
+    claim = claims.set_index("claim").loc["haze-best"]
+    assert (claim.estimate, claim.verdict) == (pytest.approx(estimate), verdict) and "ours" in claim.statement
+
+
+@pytest.mark.parametrize(
+    ("student", "swav", "verdict"),
+    [
+        (steady(0.4, val=0.7), steady(0.9), "supported"),
+        (steady(0.504, val=0.7), steady(0.9), "supported"),  # A loss of under a point still matches.
+        (steady(0.512, val=0.7), steady(0.9), "inconclusive"),
+        (steady(0.6, val=0.7), steady(0.1), "contradicted"),
+        (steady(0.9, val=0.4), steady(0.4, val=0.55), "supported"),
+        (steady(0.4, val=0.55), steady(0.4, val=0.45), "no evidence"),
+    ],
+)
+def test_beats_unlabelled_needs_a_rival_that_beats_its_own_control(student, swav, verdict):
+    scores = cameras(noisy_student=student, swav=swav, randaugment=steady(0.3, val=0.6))
+    claim = judged(scores).loc["beats-unlabelled"]
+    assert claim.verdict == verdict.replace("no evidence", "inconclusive")
+    assert ("Neither rival beats its own control" in claim.note) == (verdict == "no evidence")
+
+
+@pytest.mark.parametrize(
+    ("domains", "scope", "verdict", "words"),
+    [
+        (9, "these domains", "supported", "At the 9 hospitals held out"),
+        (10, "new domains", "inconclusive", "At new hospitals"),
+    ],
+)
+def test_a_gain_at_one_hospital_says_nothing_of_new_ones(domains, scope, verdict, words):
+    gains = np.array([0.4, 0.01, 0.01, *[-0.01] * (domains - 3)])
+    methods = {name: steady(np.full(domains, 0.5)) for name in [*BASELINES[:-1], "dann"]}
+    scores = records(methods | {"stain_jitter": steady(0.5 + gains, wobble=2)}, "pathology")
+    claims = readable(judge(scores)).set_index("claim")
+    claim = claims.loc["stain-jitter-best"]
+    assert (claim.scope, claim.verdict, claim.positive_at, claim.domains) == (scope, verdict, 3, domains)
+    assert (
+        claim.without_best_domain == pytest.approx(gains[1:].mean(), abs=1e-6) and "without d0" in claim.note
+    )
+    said = " ".join([*answer(scores), *claims.statement, *claims.note])
+    assert said.startswith(words) and (" new " in said) == (scope == "new domains")
+
+
+def test_iries_claims_go_by_seeds_alone_however_many_domains_there_are():
+    gains, metric = np.resize([0.12, -0.1], 12), "worst_region_accuracy"
+    ours, rest = steady(0.5 + gains, wobble=2), steady(np.full(12, 0.5))
+    methods = {("erm", "batch 64", f"val:{metric}"): ours, ("erm", "+ higher lr", f"val:{metric}"): rest}
+    methods |= {("erm", "batch 64", rule): rest for rule in ("val:accuracy", f"val:{metric}@epoch")}
+    curves = [("erm-batch 64-0-0", step, step == 2, "val", metric, 0.5) for step in (1, 2)]
+    scores = records(methods, "satellite", metric, curves=curves)
+    claims = judged(scores).drop("haze-best")
+    assert claims.verdict.tolist() == ["supported", "supported", "contradicted"]
+    assert set(claims.scope) == {"these domains"} and set(claims.positive_at) == {6}
+    assert scores.difference(*scores.variants).verdict() == "inconclusive"
+
+
+def test_selecting_by_accuracy_is_no_claim_where_that_is_the_main_metric():
+    curves = [("erm-default-0-0", step, True, "val", "accuracy", 0.5) for step in (1, 2)]
+    claims = judged(records({("erm", "default", "val:accuracy"): steady(0.5)}, curves=curves))
+    assert claims.verdict["select-per-metric"] == "not run"
 
 
 def test_a_claim_that_lacks_a_method_is_not_run():
     claims = judged(records({"erm": steady(0.3), "copy_paste_same_y": steady(0.5, id_test=0.7, wobble=2)}))
     assert claims.verdict["copy-paste-id"] == "contradicted"
-    assert set(claims.verdict.drop("copy-paste-id")) == {"not run"} and len(CLAIMS) == 14
+    assert set(claims.verdict.drop("copy-paste-id")) == {"not run"} and len(CLAIMS) == 15
 
 
 @pytest.mark.parametrize(
@@ -105,10 +184,11 @@ def test_the_correlation_is_of_the_second_half_less_its_trend(checkpoints, noise
 def test_few_labels_is_a_count(seen, verdict):
     census = pd.DataFrame(
         [(camera, label) for camera, n in enumerate(seen) for label in range(n)], columns=["domain", "label"]
-    )
+    ).assign(split="train")
     scores = replace(records({"erm": steady(0.3)}), census=census, classes=list("abcdefghijklmnopqrst"))
     assert judged(scores).loc["few-labels", ["estimate", "verdict"]].tolist() == [seen[1], verdict]
     assert judged(replace(scores, evidence="simulated")).verdict["few-labels"] == "by construction"
+    assert judged(replace(scores, census=census.assign(split="test"))).verdict["few-labels"] == "not run"
 
 
 @pytest.mark.parametrize(
@@ -126,43 +206,6 @@ def test_colour_flips_resamples_slides(gap, slides, verdict):
 
 
 @pytest.mark.parametrize(
-    ("jitter", "opening"),
-    [
-        (steady(0.7, val=0.6, wobble=2), "Use Stain jitter."),
-        (steady(0.503, val=0.6, wobble=2), "Use Stain jitter, though its gain is not certain."),
-        (steady(0.497, val=0.6, wobble=2), EITHER),
-        (steady(0.5, val=0.6, wobble=2), EITHER),
-        (steady(0.3, val=0.6, wobble=2), "Use plain training (ERM)."),
-        (steady(0.9, val=0.4, wobble=2), "Use plain training (ERM)."),
-    ],
-)
-def test_advice_goes_by_validation_and_says_how_sure_it_is(jitter, opening):
-    advice = advise(records({"erm": steady(0.5), "stain_jitter": jitter}, "pathology"))
-    assert advice.sentences[0] == opening and "95% interval" in advice.sentences[2]
-    assert advice.run == f"{advice.row.method}-default-2-0"
-
-
-def test_guessing_knows_only_how_common_each_label_is_in_training():
-    rng, shares = np.random.default_rng(0), np.array([0.05, 0.15, 0.5, 0.3])
-    census = pd.DataFrame({"split": "train", "domain": "a", "label": range(4), "n": 100 * shares, "fold": 0})
-    scores = records({"erm": steady(0.001)}, metric="macro_f1")
-    rare = scores.confusion.assign(label=1, prediction=0, n=100)
-    said = advise(replace(scores, confusion=pd.concat([scores.confusion, rare]), census=census)).sentences[0]
-    truth = np.repeat([0, 1], [500_000, 100_000])
-    expected = f1_score(truth, rng.choice(4, len(truth), p=shares), labels=[0, 1], average="macro")
-    assert float(re.search(r"scores ([\d.]+)%", said)[1]) == pytest.approx(100 * expected, abs=0.2)
-
-
-@pytest.mark.parametrize(("accuracy", "warned"), [(0.1, True), (0.9, False)])
-def test_advice_warns_of_a_model_that_only_guesses(accuracy, warned):
-    scores = records({"erm": steady(accuracy)})
-    rare = scores.confusion.assign(label=1, prediction=1, n=100)
-    advice = advise(replace(scores, confusion=pd.concat([scores.confusion, rare])))
-    assert ("guessing, which scores 83.3% accuracy" in advice.sentences[0]) == warned
-    assert advice.sentences[1] == "It is the only method that was run."
-
-
-@pytest.mark.parametrize(
     ("test", "seeds", "words"),
     [
         (0.7, 3, "a gain of 20.0 points (95% interval +19.5 to +20.5), which is unlikely to be chance"),
@@ -173,11 +216,10 @@ def test_advice_warns_of_a_model_that_only_guesses(accuracy, warned):
         (0.3, 1, "a loss of 20.0 points, but how sure that is cannot be said"),
     ],
 )
-def test_the_advice_and_the_answer_word_each_sign_and_verdict(test, seeds, words):
+def test_the_answer_words_each_sign_and_verdict(test, seeds, words):
     methods = {"erm": steady(0.5, seeds=seeds), "stain_jitter": steady(test, val=0.6, seeds=seeds, wobble=2)}
-    scores = records(methods, "pathology")
-    said = advise(scores).sentences
-    assert words in said[2] and words in answer(scores)[0]
+    said = answer(records(methods, "pathology"))
+    assert words in said[0]
     assert test > 0.5 or "gain" not in " ".join(said)
 
 
@@ -229,13 +271,13 @@ def test_among_methods_that_differ_by_noise_the_chosen_one_gains_nothing_on_test
         luck = {name: 0.5 + rng.normal(0, 0.05, (1, 3)) for name in BASELINES[:5]}
         scores = records({name: {"test": x, "val": np.roll(x, 1)} for name, x in luck.items()}, folds=3)
         average = np.mean(list(luck.values()))
-        gains.append(scores.by_seed(scores.best(scores.rows)).mean() - average)
+        gains.append(scores.by_seed(scores.best(scores.variants)).mean() - average)
         leaky.append(max(map(np.mean, luck.values())) - average)
     assert abs(np.mean(gains)) < 0.01 < 0.025 < np.mean(leaky)
 
 
-def test_the_advice_reports_the_folds_own_choices():
-    erm = {"val": [[0.5, 0.5, 0.5]], "test": [[0.5, 0.5, 0.5]]}
-    flip = {"val": [[0.9, 0.6, 0.1]], "test": [[0.1, 0.9, 0.6]]}
-    advice = advise(records({"erm": erm, "flip": flip}, folds=3))
-    assert "Flip / Flip / ERM" in advice.sentences[1] and "choice has 50.0%" in advice.sentences[2]
+def test_the_chosen_variant_is_the_one_that_most_folds_choose_whatever_test_says():
+    erm = {"val": [[0.5, 0.5, 0.99]], "test": [[0.9, 0.9, 0.9]]}
+    scores = records({"erm": erm, "flip": {"val": [[0.6, 0.7, 0.1]], "test": [[0.1, 0.1, 0.1]]}}, folds=3)
+    assert scores.best(scores.variants).title == "Flip / Flip / ERM (one for each fold)"
+    assert scores.best_run(scores.chosen) == ("flip-default-0-1", 1)
