@@ -1,13 +1,15 @@
-"""What is known of a model from its name alone. timm takes seconds to import, so only those who ask do."""
+"""What is known of a model before it is built. timm takes seconds to import, so only those who ask do."""
 
 import hashlib
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tdlib.codehash import digest
 from tdlib.errors import InputError, match_name
 
-HUB, LOCAL = "hf-hub:", "local-dir:"
+SMALL_CNN, HUB, LOCAL = "small_cnn", "hf-hub:", "local-dir:"
+_HUB_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".pth", ".tar")
 
 
@@ -23,7 +25,7 @@ IMAGENET = Scale((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 def configuration(model: str) -> dict[str, Any]:
     """What timm knows of the model's weights. An unknown name is refused, and no weights are fetched."""
-    if model == "small_cnn":
+    if model == SMALL_CNN:
         return {}
     import timm
     from timm.models import _hub
@@ -43,17 +45,17 @@ def configuration(model: str) -> dict[str, Any]:
         raise InputError(f"Cannot read {model} ({reason}).{advice * model.startswith(HUB)}") from None
     tagged = timm.list_pretrained()
     if model not in tagged and not timm.is_model_pretrained(model) and model not in timm.list_models():
-        meant = match_name("model", model, ["small_cnn", *timm.list_models(), *tagged])
+        meant = match_name("model", model, [SMALL_CNN, *timm.list_models(), *tagged])
         raise InputError(f"Unknown model {model!r}. Did you mean '{meant}'?")
-    about = timm.get_pretrained_cfg(model)
-    return about.to_dict() if about else {}
+    known = timm.get_pretrained_cfg(model)
+    return known.to_dict() if known else {}
 
 
 @cache
 def input_scale(model: str, pretrained: bool) -> Scale:
     """How a model's inputs are normalised: as its weights expect, or from scratch as ImageNet's are."""
-    about = configuration(model) if pretrained else {}
-    return Scale(tuple(about.get("mean", IMAGENET.mean)), tuple(about.get("std", IMAGENET.deviation)))
+    known = configuration(model) if pretrained else {}
+    return Scale(tuple(known.get("mean", IMAGENET.mean)), tuple(known.get("std", IMAGENET.deviation)))
 
 
 def located(model: Any, start: Path) -> Any:
@@ -63,15 +65,68 @@ def located(model: Any, start: Path) -> Any:
     return f"{LOCAL}{(start / Path(model.removeprefix(LOCAL)).expanduser()).absolute()}"
 
 
-def identity(model: str) -> str:
-    """The name; or for a folder, a hash of its content, since a run's identity holds no paths."""
-    if not model.startswith(LOCAL):
-        return model
-    files = sorted(path for path in Path(model.removeprefix(LOCAL)).glob("*") if path.suffix in _MODEL_FILES)
-    return LOCAL + "".join(_hash(path, path.stat().st_mtime_ns) for path in files)
+def names_weights(model: str) -> bool:
+    """Whether the name is that of some weights, as `resnet50.tv_in1k` is, and not only of an architecture."""
+    return model.startswith((HUB, LOCAL)) or "." in model
+
+
+def weights_hash(model: str, pretrained: bool, fetch: bool = True) -> str:
+    """Of the files that the model is built from. Without `fetch`, of those that are on this machine."""
+    if model.startswith(LOCAL):
+        return digest(local_hashes(model))[:16]
+    if not pretrained or not (known := configuration(model)):
+        return ""
+    if not known.get("hf_hub_id"):  # timm's own addresses end with the hash of their file.
+        return digest(known.get("url"))[:16]
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, _, revision = known["hf_hub_id"].partition("@")
+    names = (known["hf_hub_filename"],) if known.get("hf_hub_filename") else ()
+    names = (*(f"{Path(name).stem}.safetensors" for name in names), *names, *_HUB_WEIGHTS)
+    failure = _download(repository, revision or None, names) if fetch else ""
+    for name in names:
+        if isinstance(path := try_to_load_from_cache(repository, name, revision=revision or None), str):
+            return digest([_hash(Path(path)), input_scale(model, True)])[:16]
+    if fetch:
+        raise weights_missing(model, failure)
+    return ""
+
+
+def weights_missing(model: str, reason: str) -> InputError:
+    reason = reason.partition("\n")[0]
+    return InputError(
+        f"The pretrained weights of {model} cannot be had ({reason:.200}). Download them "
+        "once with a connection, or train from scratch with --set pretrained=false."
+    )
 
 
 @cache
-def _hash(path: Path, changed: int) -> str:
+def _download(repository: str, revision: str | None, names: tuple[str, ...]) -> str:
+    """Bring the cache up to date, as timm is about to. If none of the files can be had, say why."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    for name in names:
+        try:
+            hf_hub_download(repository, name, revision=revision)
+            return ""
+        except Exception as error:  # The hub's client and the cache each raise their own.
+            reason = f"{type(error).__name__}: {error}"
+            if not isinstance(error, EntryNotFoundError):
+                break
+    return reason
+
+
+def local_hashes(model: str) -> list[str]:
+    files = sorted(Path(model.removeprefix(LOCAL)).glob("*"))
+    return [_hash(path) for path in files if path.suffix in _MODEL_FILES]
+
+
+def _hash(path: Path) -> str:
+    return _hash_once(path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+
+
+@cache
+def _hash_once(path: Path, changed: int, size: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

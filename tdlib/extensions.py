@@ -26,5 +26,9 @@ def registered() -> EntryPoints:
     return entry_points(group="tdlib.datasets")
 
 
-def extension(dataset: str) -> Extension | None:
-    return registered()[dataset].load() if dataset in registered().names else None
+def extension(dataset: str, refit: bool = False) -> Extension | None:
+    """None for the papers' datasets; unless a study asks to `refit` one, which any extension can do."""
+    names = sorted(registered().names)
+    if dataset in names or (refit and names):
+        return registered()[dataset if dataset in names else names[0]].load()
+    return None

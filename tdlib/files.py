@@ -6,8 +6,9 @@ import re
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from gzip import compress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -18,7 +19,7 @@ import yaml
 from tdlib.errors import Damaged, InputError, WriteError
 
 YAML_BYTES, YAML_VALUES = 2**17, 20_000
-_TEXT_COLUMNS = [
+_TEXT_COLUMNS = (
     "class",
     "dataset",
     "domain",
@@ -29,7 +30,7 @@ _TEXT_COLUMNS = [
     "run",
     "study",
     "variant",
-]
+)
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r'])")
 
 
@@ -77,8 +78,10 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
         newer = content["format"] > newest_format
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise Damaged(f"Cannot read {path}: {error!r}.") from None
+    except OSError as error:  # The file may well be whole.
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if newer:
         raise InputError(f"{path} has format {content['format']}, which needs a newer tdlib.")
     return content
@@ -89,15 +92,20 @@ def as_text(cell: str) -> str:
     return _FORMULA.sub("'", cell)
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a CSV file, whose text stays text in a spreadsheet."""
+def table_bytes(table: pd.DataFrame, gzip: bool = False, text: Sequence[str] = ()) -> bytes:
+    """A CSV file whose text stays text in a spreadsheet. `text` names further columns that hold any."""
     quoted = {
         column: table[column].fillna("").astype(str).map(as_text, na_action="ignore")
-        for column in table.columns.intersection(_TEXT_COLUMNS)
+        for column in table.columns.intersection([*_TEXT_COLUMNS, *text])
     }
-    packing = {"method": "gzip", "mtime": 0} if path.suffix == ".gz" else None
+    written = table.assign(**quoted).to_csv(index=False, lineterminator="\r\n")
+    content = written.encode(errors="backslashreplace")  # A file's name need not be valid text.
+    return compress(content, mtime=0) if gzip else content
+
+
+def write_table(path: Path, table: pd.DataFrame, text: Sequence[str] = ()) -> None:
     with replacing(path) as partial:
-        table.assign(**quoted).to_csv(partial, index=False, lineterminator="\r\n", compression=packing)
+        partial.write_bytes(table_bytes(table, path.suffix == ".gz", text))
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -48,8 +48,8 @@ class Method:
     """A class in `tdlib.train.objectives`."""
     sampler: str = "shuffled"
     """A function in `tdlib.train.samplers`."""
-    feed: str = "labelled"
-    """A function in `tdlib.train.feeds`, which turns the sampler's rows into a batch."""
+    collate: str = "labelled"
+    """A function in `tdlib.train.collate`, which turns the sampler's rows into a batch."""
     pretrain_stage: Literal["teacher", "pretraining"] | None = None
     """The stage that is trained first, as a run of its own."""
     schedule: Literal["fixmatch"] | None = None
@@ -68,8 +68,6 @@ class Method:
     """The method that has all of this one but its idea: the same flip, say, or the same sampler."""
     adapter: bool = False
     """Whether, under `probe`, it gets a small layer to train, as a method that shapes features must."""
-    revision: int = 0
-    """Raised when its results are corrected, so that it does not take up the runs from before."""
 
     parts: tuple["Method", ...] = ()
     """What a user's own method is made of."""
@@ -275,7 +273,6 @@ METHODS = {
         needs=("domains",),
         control="erm_by_domain",
         adapter=True,
-        revision=1,
     ),
     "irm": Method(
         "IRM",
@@ -297,7 +294,6 @@ METHODS = {
         parameters={"domains_per_batch": None, "group_lr": 0.01},
         needs=("domains",),
         control="erm_balanced",
-        revision=1,
     ),
     "fish": Method(
         "Fish",
@@ -308,7 +304,6 @@ METHODS = {
         parameters={**_INNER_LOOP, "meta_lr": 0.01},
         needs=("domains",),
         control="erm_domain_by_domain",
-        revision=1,
     ),
     "noisy_student": Method(
         "Noisy Student",
@@ -317,13 +312,12 @@ METHODS = {
         augmentation="student_noise:StudentNoise",
         schedule="fixmatch",
         objective="noisy_student:NoisyStudent",
-        feed="pseudo_labelled",
+        collate="pseudo_labelled",
         pretrain_stage="teacher",
         parameters={"p": 1.0, "k": 2, "teacher": "erm", "rounds": 1},
         search={"cameras": _RATE},
         needs=("unlabelled",),
         control="randaugment",
-        revision=1,
     ),
     "swav": Method(
         "SwAV",
@@ -335,7 +329,6 @@ METHODS = {
             **dict.fromkeys(["pretrain_epochs", "pretrain_steps", "pretrain_batch_size"]),
             "pretrain_lr": _by_kind(0.1125, 0.7875, 0.3375),
         },
-        revision=1,
         search={"cameras": _RATE},
         needs=("unlabelled",),
         adapter=True,
@@ -350,7 +343,12 @@ METHODS = {
         adapter=True,
     ),
     "erm_balanced": Method(
-        "ERM, domains balanced", "57_sampler_controls", "control", sampler="balanced", needs=("domains",)
+        "ERM, domains balanced",
+        "57_sampler_controls",
+        "control",
+        sampler="balanced",
+        parameters={"domains_per_batch": None},
+        needs=("domains",),
     ),
     "erm_domain_by_domain": Method(
         "ERM, one domain a batch",
@@ -399,15 +397,25 @@ PRETRAINING = Method(
     "unlabelled",
     augmentation="random_view:RandomView",
     objective="swav:Swav",
-    feed="crops",
+    collate="crops",
     parameters={**_CROPS, "warmup_steps": 5005},
-    revision=1,
+    needs=("unlabelled",),
     adapter=True,
 )
 """The first stage of `swav`. Its dataset is the unlabelled images."""
+
+REFERENCE = "erm"
+"""What every method is compared with, and the control of one that names none."""
+ON_THE_LINE = (REFERENCE, "randaugment", "cutout", "mixup", "cutmix")
+"""The methods through which Gao et al. fit the line from ID to OOD scores."""
 
 ANY_METHOD = "85_your_own_method"
 """The notebook that runs whichever method it is given."""
 
 HPARAMS = {name for method in METHODS.values() for name in method.parameters}
 """The settings that only some methods have."""
+
+
+def baselines(kind: str) -> list[str]:
+    """What Gao et al. compare a targeted augmentation with, on this kind of dataset."""
+    return [*ON_THE_LINE, "lisa", *filter(None, [KINDS[kind].adversary])]

@@ -1,6 +1,7 @@
 """A run's folder: what training writes and analysis reads. `docs/formats.md` describes it."""
 
-from dataclasses import dataclass
+from codecs import BOM_UTF8
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,87 +9,72 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
 
+from tdlib import migrate
+from tdlib.codehash import digest
 from tdlib.errors import Damaged, InputError
-from tdlib.files import read_json, read_table
+from tdlib.files import read_json, read_table, write_json
 from tdlib.selection import select, usual_rule
-
-FORMAT = 2
-_BY_STEP = ("weights", "predictions", "logits")
+from tdlib.settings import NOT_IDENTITY
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
+    select: str | None = field(default=None, compare=False)
+    """The rule that it reports, in place of the one that it stored."""
 
     @property
     def finished(self) -> bool:
         """Whether it trained to its end, and its files are still whole."""
-        return self.about_path.exists() and not self.corruption and self.about["finished"]
+        return self.metadata_path.exists() and not self.corruption and self.metadata["finished"]
 
     @property
     def corruption(self) -> str:
         """What is wrong with its files, if anything. Deleting weights, to save room, does no damage."""
         try:
-            about: dict = self.about if self.about_path.exists() else {"finished": False}
-            if about["finished"]:
-                self._check_sizes(about["files"]) if "files" in about else self._check_format_1(about)
+            if self.metadata_path.exists() and (metadata := self.metadata)["finished"]:
+                if metadata["files"] is None:
+                    migrate.check_unlisted_files(self.folder, metadata)
+                for name, size in (metadata["files"] or {}).items():
+                    _check_size(self.folder / name, size)
         except Damaged as error:
             return str(error)
         return ""
 
-    def sizes(self) -> dict[str, int]:
-        paths = [
-            self.log_path,
-            *(path for kind in _BY_STEP for path in sorted(self.folder.glob(f"{kind}/step-*"))),
-        ]
-        return {path.relative_to(self.folder).as_posix(): path.stat().st_size for path in paths}
+    def checkpoint_paths(self, step: int) -> list[Path]:
+        return [self.weights_path(step), self.predictions_path(step), self.logits_path(step)]
 
-    def _check_sizes(self, sizes: dict[str, int]) -> None:
-        for name, size in sizes.items():
-            if not (path := self.folder / name).exists() and path.suffix != ".csv":
-                continue
-            if (found := path.stat().st_size if path.exists() else 0) != size:
-                raise Damaged(f"{path} has {found:,} bytes of the {size:,} that were written.")
+    def amend(self, **found: Any) -> None:
+        """Add to `run.json`, which stays in the format that it has."""
+        write_json(self.metadata_path, read_json(self.metadata_path, migrate.FORMAT) | found)
 
-    def _check_format_1(self, about: dict[str, Any]) -> None:
-        """That format lists no sizes, so its files must bear each other out."""
-        log = read_table(self.log_path)
-        scored = log[log.split != "train"]
-        last = scored[scored.step == about["steps"]]
-        if len(last) != len(about["data"]["splits"]) * max(scored.metric.nunique(), 2):
-            raise Damaged(f"{self.log_path} ends before the run did.")
-        for step in set(select(log).values()):
-            table, logged = self.predictions(step), log[(log.step == step) & (log.metric == "accuracy")]
-            found = (table.label == table.prediction).groupby(table.split).mean().reindex(logged.split)
-            if not np.allclose(found, logged.value, rtol=0, atol=1e-9):
-                raise Damaged(f"{self.predictions_path(step)} does not give the logged scores.")
-            try:
-                if self.weights_path(step).exists():
-                    safe_open(self.weights_path(step), "numpy")
-            except SafetensorError as error:
-                raise Damaged(f"Cannot read {self.weights_path(step)}: {error}.") from None
+    def keep_rule(self) -> None:
+        """Store its rule, so that whoever opens only the folder gets the same checkpoint."""
+        if self.rule() != Run(self.folder).rule():
+            self.amend(
+                settings=read_json(self.metadata_path, migrate.FORMAT)["settings"] | {"select": self.select}
+            )
 
     @property
     def diverged(self) -> bool:
         return (
-            self.about_path.exists()
+            self.metadata_path.exists()
             and not self.corruption
-            and not self.about["finished"]
-            and "diverged" in self.about
+            and not self.metadata["finished"]
+            and "diverged" in self.metadata
         )
 
     @property
     def progress(self) -> float:
         """The share of its steps that it has saved."""
         try:
-            return read_table(self.log_path).step.max() / self.about["steps"]
+            return read_table(self.log_path).step.max() / self.metadata["steps"]
         except Damaged:  # It has not begun, or is about to begin again.
             return 0
 
     @property
-    def about_path(self) -> Path:
+    def metadata_path(self) -> Path:
         return self.folder / "run.json"
 
     @property
@@ -125,9 +111,11 @@ class Run:
         return self.folder / "predictions" / f"step-{step}.csv"
 
     @property
-    def about(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """The settings, the dataset, the versions and the device."""
-        return read_json(self.about_path, FORMAT)
+        return migrate.read("run", self.metadata_path)
+
+    about, about_path = metadata, metadata_path  # TRANSITIONAL
 
     @cached_property
     def log(self) -> pd.DataFrame:
@@ -140,9 +128,9 @@ class Run:
 
     def rule(self, name: str | None = None) -> str:
         """The rule named; or else the one that the run was set to report; or else the usual one."""
-        about = self.about
-        usual = usual_rule(about["data"]["metric"], about["data"]["splits"])
-        rule = name or about["settings"]["select"] or usual
+        metadata = self.metadata
+        usual = usual_rule(metadata["data"]["metric"], metadata["data"]["splits"])
+        rule = name or self.select or metadata["settings"]["select"] or usual
         if rule not in self.selected_steps:
             raise InputError(
                 f"{self.folder.name} cannot be selected by {rule}. It has {', '.join(self.selected_steps)}."
@@ -152,15 +140,28 @@ class Run:
     @property
     def init_checkpoint(self) -> Path:
         """The weights that a later stage gets. `select` is not in a run's name, so it has no say here."""
-        data = self.about["data"]
+        data = self.metadata["data"]
         return self.weights_path(self.selected_steps[usual_rule(data["metric"], data["splits"])])
 
     @property
     def compute(self) -> list[dict[str, Any]]:
         """`run, steps, images`: for each earlier stage, and last for this run, what it trained on."""
-        about = self.about
-        images = about.get("images", about["steps"] * about["settings"]["batch_size"])
-        return [*about.get("stages", []), {"run": about["name"], "steps": about["steps"], "images": images}]
+        metadata = self.metadata
+        return [
+            *metadata["stages"],
+            {"run": metadata["name"], "steps": metadata["steps"], "images": metadata["images"]},
+        ]
+
+    @property
+    def shaped_by(self) -> dict[str, Any]:
+        """All that can tell two runs of one method, seed and fold apart, but their data."""
+        metadata = self.metadata
+        apart = {"dataset", "method", "definition", "seed", "fold", *NOT_IDENTITY}
+        values = {name: value for name, value in metadata["settings"].items() if name not in apart}
+        parts = (metadata["settings"]["definition"] or {"parts": ()})["parts"]
+        code = [*sorted(metadata["code"].values()), *(part["source"] for part in parts)]
+        values |= {name: value for part in parts for name, value in part["parameters"].items()}
+        return values | {"code": digest(code)[:6], "backbone": metadata["backbone"][:6]}
 
     def scores(self, rule: str | None = None) -> pd.DataFrame:
         """`split, metric, value` at the checkpoint that the rule picks."""
@@ -177,7 +178,7 @@ class Run:
         """For each row of `predictions`. Where only the winner's chance is kept, the rest share alike."""
         if self.logits_path(step).exists():
             return np.load(self.logits_path(step))
-        table, classes = self.predictions(step), len(self.about["data"]["classes"])
+        table, classes = self.predictions(step), len(self.metadata["data"]["classes"])
         sure = table.confidence.clip(upper=0.99995).to_numpy()[:, None]
         winner = table.prediction.to_numpy()[:, None] == np.arange(classes)
         return np.log(np.where(winner, sure, (1 - sure) / (classes - 1)))
@@ -187,3 +188,12 @@ class Run:
         predictions = self.predictions(step)
         wrong = predictions[(predictions.split == "test") & (predictions.label != predictions.prediction)]
         return wrong.nlargest(most, "confidence")
+
+
+def _check_size(path: Path, written: int) -> None:
+    """A table was written with CRLF. git or an editor may have changed that, and it is whole all the same."""
+    found = path.stat().st_size if path.exists() else 0
+    if path.suffix == ".csv" and found not in (0, written):
+        found = sum(len(line) + 2 for line in path.read_bytes().removeprefix(BOM_UTF8).splitlines())
+    if found != written and (path.exists() or path.suffix == ".csv"):
+        raise Damaged(f"{path} has {found:,} bytes of the {written:,} that were written.")

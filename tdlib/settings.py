@@ -1,19 +1,18 @@
 """Everything that can be set for one run, and the run's identity."""
 
-import hashlib
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from math import ceil
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from tdlib.backbones import IMAGENET, identity, input_scale, located
-from tdlib.data.sources import SOURCES
-from tdlib.definition import Definition
+from tdlib.backbones import located, names_weights
+from tdlib.data.sources import SOURCES, dataset_names, source
+from tdlib.definition import Definition, method_named
 from tdlib.errors import InputError, bad_value, match_name
-from tdlib.methods import HPARAMS, METHODS, PRETRAINING, Method
+from tdlib.methods import HPARAMS, METHODS, PRETRAINING, REFERENCE, Method
 from tdlib.selection import RULES
 
 
@@ -25,6 +24,8 @@ def _not_a_switch(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(_not_a_switch)]
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
+_UNNAMED = "outside the identity"
+"""Marks a setting that does not shape what is trained, and so is left out of a run's name."""
 
 
 class Settings(BaseModel):
@@ -56,7 +57,7 @@ class Settings(BaseModel):
     model: str = "small_cnn"
     """`small_cnn`, a network of four convolutions, or any model that the library timm knows."""
     pretrained: bool = False
-    """Start from timm's weights for `model`."""
+    """Start from the weights of `model`. Unless it is set, a `model` that names its weights turns it on."""
     frozen: Number = Field(0.0, ge=0, le=1)
     """With `pretrained`, the share of the backbone's weight tensors, from the input on, left untrained."""
     probe: bool = False
@@ -144,15 +145,15 @@ class Settings(BaseModel):
     pretrain_lr: Number | None = Field(None, gt=0)
     """The learning rate of SwAV's pretraining, for LARC."""
 
-    select: str | None = None
-    """The rule that picks the checkpoint. Unset, the best on `val`, or with no such split the last."""
-    device: str = "auto"
+    select: Annotated[str | None, _UNNAMED] = None
+    """The rule that picks the checkpoint. Unset, the best on `val`; else on `id_val`; else the last."""
+    device: Annotated[str, _UNNAMED] = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:1` or `mps`."""
-    workers: Count = Field(4, ge=0)
+    workers: Annotated[Count, _UNNAMED] = Field(4, ge=0)
     """Threads that read image files during training, if the images were not decoded beforehand."""
-    store: Literal["auto", "always", "never"] = "auto"
+    store: Annotated[Literal["auto", "always", "never"], _UNNAMED] = "auto"
     """Whether a study decodes its images once, into `store/`. `auto` does if the disk has room."""
-    compile: bool = False
+    compile: Annotated[bool, _UNNAMED] = False
     """Train through `torch.compile`."""
 
     @field_validator("size", mode="before")
@@ -175,9 +176,7 @@ class Settings(BaseModel):
     @property
     def spec(self) -> Method:
         """The method's entry in the table of methods."""
-        if self.pretraining:
-            return PRETRAINING
-        return self.definition.method(self.method) if self.definition else METHODS[self.method]
+        return PRETRAINING if self.pretraining else method_named(self.method, self.definition)
 
     @property
     def width_and_height(self) -> tuple[int, int] | None:
@@ -185,35 +184,39 @@ class Settings(BaseModel):
 
     def hparam(self, name: str) -> Any:
         """One of the method's own settings, which `make_settings` has filled in."""
-        value = getattr(self, name)
-        assert value is not None, f"{self.method} has no {name}"
+        if (value := getattr(self, name)) is None:
+            raise InputError(f"{self.method} has no setting '{name}'.")
         return value
 
     @property
-    def corrections(self) -> list[str]:
-        """What format 1 computed otherwise for these settings. Its runs then have other names."""
-        revision = self.spec.revision
-        applies = {
-            f"revision {revision}": revision,
-            "frozen statistics": self.pretrained and self.frozen,
-            "own input scale": input_scale(self.model, self.pretrained) != IMAGENET,
-        }
-        return [name for name, holds in applies.items() if holds]
+    def built_in(self) -> list[str]:
+        """The built-in methods that its method is made of."""
+        if not self.definition:
+            return [self.method]
+        parts = [part.target for part in self.definition.parts if part.role == "built-in"]
+        return [REFERENCE, *parts, *filter(None, [self.definition.sampler])]
 
-    def run_name(self, fingerprint: str) -> str:
-        """The run's folder: its dataset, method and seed, and a hash of its settings and its data."""
-        decisive = self.model_dump(exclude_defaults=True, exclude=NOT_IDENTITY)
-        decisive |= {"model": identity(self.model)} if "model" in decisive else {}
-        decisive |= {"definition": self.definition.identity} if self.definition else {}
-        described = json.dumps([decisive, fingerprint, *self.corrections], sort_keys=True)
-        digest = hashlib.sha256(described.encode()).hexdigest()
-        fold = f"-fold{self.fold}" if self.fold else ""
-        return f"{self.dataset}-{self.method}-seed{self.seed}{fold}-{digest[:10]}"
+    def count_steps(self, training_images: int) -> int:
+        return self.epochs * ceil(training_images / self.batch_size) if self.epochs else self.steps
+
+    def run_name(self, fingerprint: str) -> str:  # TRANSITIONAL
+        import sys
+
+        return sys.modules["tdlib.needs"].NAMES[repr(self), fingerprint]
 
 
 _NAMING = ("dataset", "method", "definition", "pretraining")
-NOT_IDENTITY = {"select", "device", "workers", "store", "compile"}
-_CHOICES: dict[str, Any] = {"dataset": SOURCES, "method": METHODS, "select": RULES} | {
+NOT_IDENTITY = {name for name, field in Settings.model_fields.items() if _UNNAMED in field.metadata}
+OF_THE_SPLITS = {"folds", "fold", "split_seed", "all_images"}
+_ONLY_WITH: dict[str, tuple[str, Callable[[Settings], bool]]] = {
+    "frozen": ("pretrained=true and probe=false", lambda each: each.pretrained and not each.probe),
+    "views": ("probe=true", lambda each: each.probe),
+    "momentum": ("optimizer=sgd or larc", lambda each: each.optimizer in ("sgd", "larc")),
+    "compile": ("probe=false", lambda each: not each.probe),
+    "pretrain_steps": ("pretrain_epochs unset", lambda each: not each.pretrain_epochs),
+}
+"""Settings that would have no effect without another."""
+_CHOICES: dict[str, Any] = {"method": METHODS, "select": RULES} | {
     name: get_args(option)
     for name, field in Settings.model_fields.items()
     for option in (field.annotation, *get_args(field.annotation))
@@ -231,7 +234,9 @@ def _validated(values: dict[str, Any]) -> Settings:
 def make_settings(given: Mapping[str, Any]) -> Settings:
     """Check values as a person typed them, and fill in the method's defaults for this kind of dataset."""
     values: dict[str, Any] = {}
-    choices = _CHOICES | ({"method": [str(given.get("method"))]} if given.get("definition") else {})
+    choices = _CHOICES | {"dataset": dataset_names()}
+    if given.get("definition"):
+        choices["method"] = [str(given.get("method"))]
     for key, value in given.items():
         name = match_name("setting", key, Settings.model_fields)
         if value is not None and str(value).strip().lower() not in ("none", "null", "~"):
@@ -242,19 +247,21 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
         values.pop("steps", None)
     if "model" in values:
         values["model"] = located(values["model"], Path())
+        values.setdefault("pretrained", names_weights(str(values["model"])))
     named = _validated({key: values[key] for key in _NAMING if key in values})
-    method, kind = named.spec, SOURCES[named.dataset].kind
+    method, kind = named.spec, source(named.dataset).kind
     if not method.suits(kind):
-        suited = [name for name, source in SOURCES.items() if method.suits(source.kind)]
+        suited = [name for name, each in SOURCES.items() if method.suits(each.kind)]
         raise InputError(
             f"{values['method']} does not suit {values['dataset']}. It suits {', '.join(suited)}."
         )
     if foreign := sorted(HPARAMS.intersection(values).difference(method.parameters)):
         raise InputError(f"{values['method']} has no setting '{foreign[0]}'.")
     settings = _validated(method.defaults(kind) | values)
-    if not (
-        settings.probe and (method.stochastic or method.pretrain_stage)
-    ):  # Runs that cannot differ have one name.
+    for name, (other, holds) in _ONLY_WITH.items():
+        if getattr(settings, name) != (usual := Settings.model_fields[name].default) and not holds(settings):
+            raise InputError(f"The setting {name} needs {other}. Set that, or {name}={str(usual).lower()}.")
+    if not (method.stochastic or method.pretrain_stage):  # Runs that cannot differ have one name.
         settings = settings.model_copy(update={"views": Settings.model_fields["views"].default})
     if settings.domains_per_batch and settings.batch_size < 2 * settings.domains_per_batch:
         raise InputError(

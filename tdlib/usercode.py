@@ -1,95 +1,73 @@
-"""A user's own class or function: finding it, hashing its source, and showing its errors at its own line.
+"""A user's own class or function: finding it, loading it, and showing its errors at its own line.
 
 A reference is `/path/mine.py:Name`, `package.module:Name`, or `<given>:Name` for an object handed over in
-Python that no importable file defines.
+Python that no importable file defines. With the hash of its code, its `source`, it names one version of it.
 """
 
-import ast
-import hashlib
 import importlib
 import importlib.util
 import inspect
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-import joblib
-
+from tdlib import codehash
 from tdlib.errors import InputError, match_name
+from tdlib.livehash import of_object
 
 GIVEN = "<given>"
-_NOT_THEIRS = (Path(__file__).parent, *(Path(sysconfig.get_path(each)) for each in ("stdlib", "purelib")))
+_NOT_THEIRS = (codehash.LIBRARY, *codehash.INSTALLED)
 _loaded: dict[tuple[str, str], Any] = {}
+_folders: list[str] = []
+"""Those that were added to `sys.path`, the latest first."""
 
 
 def refer(target: Any, folder: Path) -> tuple[str, str]:
-    """The reference and the hash of what a params file or a program names. Paths start from `folder`."""
+    """The reference and the source of what a params file or a program names. Paths start from `folder`."""
     if callable(target):
-        name = getattr(target, "__qualname__", None)
-        if not name:
+        if not (name := getattr(target, "__qualname__", None)):
             raise InputError(f"Give the class {type(target).__name__} itself, and its parameters beside it.")
-        module = sys.modules.get(target.__module__)
-        if target.__module__ != "__main__" and getattr(module, "__file__", None) and name.isidentifier():
-            reference = f"{target.__module__}:{name}"
-            source = _digest(files_of(reference))
-        else:
-            reference, source = f"{GIVEN}:{name}", _hash_of_live(target)
-        # An edit to a module does not reach a class that was imported before it.
-        stale = [key for key, each in _loaded.items() if each is target and key[0] == reference]
-        if stale and not reference.startswith(GIVEN) and stale[0][1] != source:
-            raise InputError(f"{target.__module__} has changed since it was imported. Reload it first.")
-        _loaded[reference, source] = target
-        return reference, source
+        in_file = target.__module__ != "__main__" and hasattr(sys.modules.get(target.__module__), "__file__")
+        return hand_over(target, f"{target.__module__ if in_file and name.isidentifier() else GIVEN}:{name}")
     place, _, name = str(target).strip().rpartition(":")
     if not place or not name.isidentifier():
         raise InputError(f"{target!r} does not name code. Write mine.py:Name, or package.module:Name.")
     if place.endswith(".py"):
         place = str((folder / Path(place).expanduser()).absolute())
-    return f"{place}:{name}", _digest(files_of(f"{place}:{name}"))
+    return f"{place}:{name}", codehash.of_files(files_of(f"{place}:{name}"))
 
 
-def files_of(reference: str) -> list[Path]:
-    """The file that defines it, and then the files beside that one which it imports."""
-    place = reference.rpartition(":")[0]
-    if place == GIVEN:
-        return []
-    try:
-        spec = None if place.endswith(".py") else importlib.util.find_spec(place)
-    except (ImportError, ValueError):
-        spec = None
-    found = [Path(spec.origin if spec and spec.origin else place)]
-    if not found[0].is_file():
-        raise InputError(f"There is no {'file' if place.endswith('.py') else 'installed module'} {place}.")
-    for path in found:
-        with user_traceback():
-            nodes = list(ast.walk(ast.parse(path.read_bytes(), path)))
-        names = [
-            each.name for node in nodes for each in getattr(node, "names", ()) if type(each) is ast.alias
-        ]
-        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-        beside = {path.with_name(f"{name.rpartition('.')[2]}.py") for name in names}
-        found += sorted(each for each in beside.difference(found) if each.is_file())
-    return found
+def hand_over(thing: Any, reference: str) -> tuple[str, str]:
+    """Let `load` give this very object. It is hashed as it is loaded, whatever its file says by now."""
+    _loaded[reference, source := of_object(thing)] = thing
+    return reference, source
+
+
+def files_of(reference: str) -> dict[str, Path]:
+    """The file that defines it, and then the user's other files that it imports, by their modules' names."""
+    with user_traceback():
+        return {} if reference.startswith(GIVEN) else codehash.files_of(reference.rpartition(":")[0])
 
 
 def load(reference: str, source: str) -> Callable[..., Any]:
-    """The class or function, provided that its source is still the one that named the run."""
+    """The class or function, provided that its code is still the one that named the run."""
     if (reference, source) not in _loaded:
         place, _, name = reference.rpartition(":")
         if place == GIVEN:
             raise InputError(f"{name} was handed over in Python, and exists only in the program that did so.")
-        if _digest(files := files_of(reference)) != source:
-            raise InputError(f"{files[0]} has changed since this run was planned. Run the command again.")
+        first, *_ = (files := files_of(reference)).values()
         with user_traceback():
-            module = _run_file(files, source) if place.endswith(".py") else importlib.import_module(place)
+            module = _import_anew(place, files, source)
         defined = [each for each, value in vars(module).items() if callable(value)]
-        _loaded[reference, source] = getattr(module, match_name(f"name in {files[0].name}", name, defined))
+        found = getattr(module, match_name(f"name in {first.name}", name, defined))
+        if source != codehash.of_files(files) and source != of_object(found):
+            raise InputError(f"{first} has changed since this run was planned. Run the command again.")
+        _loaded[reference, source] = found
     return _loaded[reference, source]
 
 
@@ -98,7 +76,7 @@ def build(reference: str, source: str, parameters: Mapping[str, Any], **supplied
     made = load(reference, source)
     given = {**parameters, **{name: supplied[name] for name in arguments_of(made) if name in supplied}}
     with user_traceback():
-        built = made(**given) if inspect.isclass(made) else partial(made, **given)
+        built = made(**given) if inspect.isclass(made) else partial(made, **given) if given else made
     if not callable(built):
         raise InputError(f"{reference} cannot be called. Give it a method __call__.")
     return built
@@ -137,50 +115,22 @@ def arguments_of(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     }
 
 
-def _digest(files: list[Path]) -> str:
-    """Line endings do not count, so that a copy made on Windows is the same code."""
-    return hashlib.sha256(b"\0".join(path.read_bytes().replace(b"\r\n", b"\n") for path in files)).hexdigest()
-
-
-def _run_file(files: list[Path], source: str) -> ModuleType:
-    """Run it from its text, since Python's cache of bytecode misses an edit made within a second."""
+def _import_anew(place: str, files: dict[str, Path], source: str) -> ModuleType:
+    """From the files as they are now. Python's cache of bytecode misses an edit made within a second."""
+    for name, path in files.items():
+        if name not in sys.stdlib_module_names and not (
+            path == Path(place) or name.startswith("tdlib.") or name == "tdlib"
+        ):
+            sys.modules.pop(name, None)
+            with suppress(OSError):
+                Path(importlib.util.cache_from_source(str(path))).unlink()
+    importlib.invalidate_caches()
+    if not place.endswith(".py"):
+        return importlib.import_module(place)
+    if (folder := str(Path(place).parent)) in _folders or folder not in sys.path:
+        _folders[:] = dict.fromkeys([folder, *_folders])
+        sys.path[:] = [*(each for each in sys.path if each not in _folders), *_folders]
     module = sys.modules[f"tdlib_user_{source}"] = ModuleType(f"tdlib_user_{source}")
-    module.__file__, folder = str(files[0]), str(files[0].parent)
-    for path in files[1:]:
-        if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
-            del sys.modules[path.stem]
-    if folder not in sys.path:
-        sys.path.append(folder)
-    exec(compile(files[0].read_bytes(), files[0], "exec", dont_inherit=True), vars(module))
+    module.__file__ = place
+    exec(compile(Path(place).read_bytes(), place, "exec", dont_inherit=True), vars(module))
     return module
-
-
-def _hash_of_live(target: Any) -> str:
-    """A notebook's class has no file. So hash its code, and what that uses of the notebook's own names."""
-    seen: set[int] = set()
-
-    def names(code: CodeType) -> list[str]:
-        return [
-            *code.co_names,
-            *(n for each in code.co_consts if type(each) is CodeType for n in names(each)),
-        ]
-
-    def describe(thing: Any) -> Any:
-        thing = getattr(thing, "__func__", getattr(thing, "fget", thing))
-        if isinstance(thing, CodeType):
-            return thing.co_code, thing.co_names, list(map(describe, thing.co_consts))
-        if isinstance(thing, ModuleType):
-            return thing.__name__
-        if not isinstance(thing, type | FunctionType):
-            return sorted(map(repr, thing)) if isinstance(thing, frozenset | set) else thing
-        if thing.__module__ != target.__module__ or id(thing) in seen:
-            return thing.__qualname__
-        seen.add(id(thing))
-        if isinstance(thing, type):
-            own = [each for name, each in vars(thing).items() if name[0] != "_" or type(each) is FunctionType]
-            return list(map(describe, [*thing.__bases__, *own]))
-        used = [thing.__globals__[name] for name in names(thing.__code__) if name in thing.__globals__]
-        used += [cell.cell_contents for cell in thing.__closure__ or ()]
-        return list(map(describe, [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *used]))
-
-    return str(joblib.hash(describe(target)))

@@ -10,8 +10,7 @@ import pytest
 from tdlib.cli import predict, report
 from tdlib.data import load_dataset
 from tdlib.errors import InputError
-from tdlib.study.params import read_study
-from tdlib.study.plan import Planner
+from tdlib.study import run_study
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -22,8 +21,10 @@ def study(tmp_path):
 
 
 def test_its_params_name_the_same_run(study):
-    (arm,) = read_study(str(study / "params.yaml")).arms
-    assert Planner(study, None).task(arm.settings()).run.finished
+    (run,) = study.glob("runs/*")
+    run_study(study / "params.yaml", out=study)
+    assert list(study.glob("runs/*")) == [run]
+    assert (run / "run.json").read_bytes() == (STORED / "runs" / run.name / "run.json").read_bytes()
 
 
 @pytest.mark.parametrize("with_runs", [True, False])

@@ -8,8 +8,7 @@ import pytest
 
 from tdlib.cli import predict, report
 from tdlib.data import load_dataset
-from tdlib.study.params import read_study
-from tdlib.study.plan import Planner
+from tdlib.study import run_study
 
 STORED = Path(__file__).with_name("format-2")
 
@@ -19,9 +18,13 @@ def study(tmp_path):
     return shutil.copytree(STORED, tmp_path / "study")
 
 
-def test_its_params_name_the_same_run_and_its_report_is_rebuilt(study):
-    (arm,) = read_study(str(study / "params.yaml")).arms
-    assert Planner(study, None).task(arm.settings()).run.finished
+def test_its_params_name_the_same_runs(study):
+    before = {path: path.read_bytes() for path in study.glob("*/*/run.json")}
+    run_study(study / "params.yaml", out=study)
+    assert {path: path.read_bytes() for path in study.glob("*/*/run.json")} == before and len(before) == 2
+
+
+def test_its_report_is_rebuilt(study):
     report(study)
     stored = pd.read_csv(STORED / "results.csv")
     pd.testing.assert_frame_equal(pd.read_csv(study / "results.csv")[stored.columns], stored)

@@ -19,7 +19,7 @@ from tdlib.data import load_dataset
 from tdlib.data.wilds import fmow, unpack
 from tdlib.errors import InputError, MissingData
 from tdlib.metrics import score
-from tdlib.needs import check_needs
+from tdlib.run import prepare
 from tdlib.settings import make_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:wilds")
@@ -142,7 +142,7 @@ def test_no_copy_says_what_to_bring(name, root, tmp_path):
 
 
 def test_a_partial_copy_says_so(root):
-    assert "48 of 129,809 in train" in load_dataset("iwildcam", root).about
+    assert "48 of 129,809 in train" in load_dataset("iwildcam", root).credit
 
 
 def test_masks_come_first_then_confident_boxes(root):
@@ -164,10 +164,10 @@ def test_copy_paste_needs_masks_or_boxes(masks, boxes, tmp_path):
     settings = make_settings({"dataset": "iwildcam", "method": "copy_paste_same_y"})
     assert dataset.foregrounds(dataset.rows("train")).any() == (masks or boxes)
     if masks or boxes:
-        check_needs(settings, dataset)
+        prepare(settings, dataset)
     else:
         with pytest.raises(InputError, match="CodaLab bundle"):
-            check_needs(settings, dataset)
+            prepare(settings, dataset)
 
 
 def test_detections_are_clipped_or_refused(root, tmp_path):
@@ -330,7 +330,7 @@ def test_the_mirror_reads_as_the_official_folder(root, tmp_path):
             dataset.table.drop(columns="image"), expected.table.drop(columns="image")
         )
     assert np.array_equal(dataset.images(range(100)), expected.images(range(100)))
-    assert "mirror" in dataset.about
+    assert "mirror" in dataset.credit
 
 
 def test_a_mirror_that_is_not_whole_is_refused(root, tmp_path):

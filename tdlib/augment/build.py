@@ -2,17 +2,19 @@
 
 import inspect
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tdlib import usercode
-from tdlib.augment.base import Augmentation
+from tdlib.augment.base import Augmentation, stream
 from tdlib.data.dataset import Dataset, Rows
 from tdlib.definition import FOR_AUGMENTATIONS
 from tdlib.errors import InputError
@@ -28,20 +30,50 @@ def make_augmentation(settings: Settings, dataset: Dataset, scoring: bool = Fals
     """
     parts = [part for part in settings.spec.each_part if part.augmentation]
     made = [_make(part, settings, dataset, fitted) for part in parts if part.at_evaluation or not scoring]
-    return Chain(made) if len(made) > 1 else next(iter(made), None)
+    return Chain(made, dataset) if len(made) > 1 else next(iter(made), None)
+
+
+def draw(augmentation: Any, dataset: Dataset, rows: ArrayLike, seed: int = 0) -> Tensor:
+    """The rows' images under any augmentation, the library's or not, called as training calls it."""
+    rows = np.asarray(rows)
+    images = torch.from_numpy(dataset.images(rows))
+    if augmentation is None:
+        return images
+    if inspect.isclass(augmentation) or not hasattr(augmentation, "with_targets"):
+        reference, source = usercode.hand_over(augmentation, f"{usercode.GIVEN}:The augmentation")
+        augmentation = CustomAugmentation(reference, source, {}, dataset)
+    targets = torch.from_numpy(dataset.one_hot(rows))
+    return augmentation.with_targets(images, targets, rows, np.random.default_rng(seed))[0]
 
 
 def _make(part: Method, settings: Settings, dataset: Dataset, fitted: dict[str, Any]) -> Any:
-    if part.source:
-        return CustomAugmentation(part, dataset, settings.hparam("p") if part.parameters else 1)
-    kind = resolve_name(f"tdlib.augment.{part.augmentation}")
-    offered = {**settings.model_dump(), "dataset": dataset, **part.arguments, **fitted}
-    return kind(**{name: offered[name] for name in inspect.signature(kind).parameters if name in offered})
+    if not part.source:
+        kind = resolve_name(f"tdlib.augment.{part.augmentation}")
+        offered = {**settings.model_dump(), "dataset": dataset, **part.arguments, **fitted}
+        return kind(**{name: offered[name] for name in inspect.signature(kind).parameters if name in offered})
+    reference, p = str(part.augmentation), settings.hparam("p") if part.parameters else 1
+    if inspect.isclass(made := usercode.load(reference, part.source)) or not hasattr(made, "with_targets"):
+        return CustomAugmentation(reference, part.source, part.arguments, dataset, p)
+    if part.parameters and getattr(made, "p", p) != p:  # The probe asks for copies that are all augmented.
+        made = copy(made)
+        made.p = p
+    return made
 
 
-class Chain:
-    def __init__(self, parts: Sequence[Augmentation]) -> None:
-        self.parts, self.mixes = parts, any(part.mixes for part in parts)
+class _Whole:
+    """Is called as a built-in augmentation is, where there are no targets to mix."""
+
+    with_targets: Callable[[Tensor, Tensor, Rows, Generator], tuple[Tensor, Tensor]]
+    dataset: Dataset
+
+    def __call__(self, images: Tensor, rows: ArrayLike, rng: Generator | None = None) -> Tensor:
+        targets = send(self.dataset.one_hot(np.asarray(rows)), images.device)
+        return self.with_targets(images, targets, np.asarray(rows), stream(rng))[0]
+
+
+class Chain(_Whole):
+    def __init__(self, parts: Sequence[Augmentation], dataset: Dataset) -> None:
+        self.parts, self.dataset, self.mixes = parts, dataset, any(part.mixes for part in parts)
         self.fitted = {name: value for part in parts for name, value in getattr(part, "fitted", {}).items()}
 
     def with_targets(
@@ -52,14 +84,25 @@ class Chain:
         return images, targets
 
 
-class CustomAugmentation:
+class CustomAugmentation(_Whole):
     """A user's augmentation. It gets the images, and any of `targets`, `rows` and `rng` that it names."""
 
-    def __init__(self, part: Method, dataset: Dataset, p: float) -> None:
-        self.reference, self.p = str(part.augmentation), p
-        self.change = usercode.build(self.reference, part.source, part.arguments, dataset=dataset)
+    def __init__(
+        self, reference: str, source: str, parameters: Mapping[str, Any], dataset: Dataset, p: float = 1
+    ) -> None:
+        self.name, self.source, self.parameters = (
+            reference.removeprefix(f"{usercode.GIVEN}:"),
+            source,
+            parameters,
+        )
+        self.dataset, self.p = dataset, p
+        self.change = usercode.build(reference, source, parameters, dataset=dataset)
         self.wants = set(FOR_AUGMENTATIONS).intersection(usercode.arguments_of(self.change))
         self.mixes = "targets" in self.wants
+
+    @property
+    def hashed_as(self) -> tuple:
+        return self.source, self.parameters, self.dataset, self.p
 
     def with_targets(
         self, images: Tensor, targets: Tensor, rows: Rows, rng: Generator
@@ -69,6 +112,8 @@ class CustomAugmentation:
         # Whichever generator it draws from follows the seed and the step, so a resumed run repeats.
         for seed in (torch.manual_seed, np.random.seed, random.seed):
             seed(int(rng.integers(2**32)))
+        if isinstance(self.change, torch.nn.Module):
+            self.change.to(images.device)
         index = send(chosen, images.device)
         offered = {"targets": targets[index], "rows": rows[chosen], "rng": rng}
         with usercode.user_traceback():
@@ -77,5 +122,5 @@ class CustomAugmentation:
         shape = (len(chosen), *images.shape[1:])
         if not (isinstance(new, Tensor) and new.dtype == torch.uint8 and new.shape == shape):
             found = f"{new.dtype} of shape {tuple(new.shape)}" if hasattr(new, "dtype") else repr(new)[:60]
-            raise InputError(f"{self.reference} must return a uint8 tensor of shape {shape}, not {found}.")
-        return images.index_copy(0, index, new), targets.index_copy(0, index, mixed.to(targets.dtype))
+            raise InputError(f"{self.name} must return a uint8 tensor of shape {shape}, not {found}.")
+        return images.index_copy(0, index, new.to(images)), targets.index_copy(0, index, mixed.to(targets))

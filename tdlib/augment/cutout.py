@@ -42,7 +42,8 @@ class Cutout(Augmentation):
         super().__init__(p)
         if box_aware and dataset is None:
             raise ValueError("A box-aware Cutout needs the dataset.")
-        self.dataset, self.needs_rows = dataset if box_aware else None, box_aware
+        self.dataset = dataset if box_aware else None
+        self.box_aware = self.needs_rows = box_aware
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         fill, (height, width) = send(FILL, images.device)[:, None, None], images.shape[-2:]

@@ -24,10 +24,10 @@ class Partners:
     def __call__(self, rows: Rows, rng: Generator) -> Rows:
         key = self.keys[rows]
         first = key - key % self.stride
-        start, own, past, end = np.searchsorted(self.sorted_keys, [first, key, key + 1, first + self.stride])
-        count = (end - start) - (past - own)
+        start, same, past, end = np.searchsorted(self.sorted_keys, [first, key, key + 1, first + self.stride])
+        count = (end - start) - (past - same)
         place = start + rng.integers(np.maximum(count, 1))
-        place += np.where(place >= own, past - own, 0)
+        place += np.where(place >= same, past - same, 0)
         return np.where(count > 0, self.train.take(place, mode="clip"), -1)
 
 
@@ -39,9 +39,10 @@ class Lisa(Augmentation):
     def __init__(self, dataset: Dataset, mix: str = "cutmix", alpha: float = 2.0, p: float = 1.0) -> None:
         super().__init__(p)
         self.dataset, self.partners, self.alpha = dataset, Partners(dataset), alpha
-        self.size, self.mix = dataset.size, {"mixup": mix_up, "cutmix": cut_mix}[mix]
+        self.size, self.mix = dataset.size, mix
+        self.mixer = {"mixup": mix_up, "cutmix": cut_mix}[mix]
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         partners = self.partners(rows[chosen], rng)
         others = send(self.dataset.images(partners[partners >= 0]), images.device)
-        self.mix(images, chosen[partners >= 0], others, rng.beta(self.alpha, self.alpha, len(others)), rng)
+        self.mixer(images, chosen[partners >= 0], others, rng.beta(self.alpha, self.alpha, len(others)), rng)

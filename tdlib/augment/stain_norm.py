@@ -55,6 +55,7 @@ class StainNorm(Augmentation):
     ) -> None:
         super().__init__()
         self.dataset, self.needs_rows = dataset, {"image": False, "group": True}[stains_from]
+        self.stains_from = stains_from
         self.groups, self.of_group = dataset.groups.to_numpy(), dict[str, NDArray]()
         if reference is None:
             rows = _sample(dataset.rows("train"))
@@ -62,6 +63,11 @@ class StainNorm(Augmentation):
             reference = np.median(each, axis=0).astype(float).round(5).tolist()
         self.reference = np.array(reference)
         self.fitted = {"reference": self.reference.tolist()}
+
+    @property
+    def hashed_as(self) -> dict:
+        """`of_group` is only a cache."""
+        return vars(self) | {"of_group": None, "groups": None}
 
     def change(self, images: Tensor, chosen: Rows, rows: Rows, rng: Generator) -> None:
         target = send(self.reference, images.device)

@@ -1,11 +1,12 @@
 """The one dataset type: a table with a row for each image, and a way to read the images."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,16 @@ from PIL import Image
 
 from tdlib.data.boxes import Box
 from tdlib.data.leaks import refuse_leaks
-from tdlib.data.pixels import PixelReader, Pixels
+from tdlib.data.pixels import PixelReader, Pixels, crop, foreground, whole_image
+from tdlib.errors import InputError
 from tdlib.kinds import KINDS, Kind, Need
 
 Rows = NDArray[np.intp]
 
-SCORED_SPLITS = ("id_val", "id_test", "val", "test")
+SPLIT_TITLES = {"id_val": "ID val", "id_test": "ID test", "val": "OOD val", "test": "OOD test"}
+SCORED_SPLITS = tuple(SPLIT_TITLES)
+FACTS = ("kind", "evidence", "metric", "classes", "about")
+"""What a run and a study record of a dataset."""
 EMPTY = "empty"
 MIN_CONFIDENCE = 0.5
 
@@ -63,14 +68,14 @@ class Dataset:
     content: str = field(repr=False)
     """Changes whenever the pixels do."""
     read_mask: Callable[[str], Image.Image | None] | None = field(default=None, repr=False)
-    about: str = field(default="", repr=False)
-    """Credit and limits, which the report prints."""
+    credit: str = field(default="", repr=False)
+    """Its source and its limits, which the report prints."""
     folds: int = 1
     """How many folds its domains are rotated in."""
     fixed_folds: tuple[pd.Series, ...] = field(default=(), repr=False)
     """Each fold's `split` column, if the source fixes them."""
-    resampled_by: Literal["domain", "group"] = "domain"
-    """What an interval resamples: groups, where a few domains hold most of the rows."""
+    about: str = field(default="", repr=False)  # TRANSITIONAL
+    resampled_by: str = "domain"  # TRANSITIONAL
     read_unlabelled: Callable[[], Unlabelled] | None = field(default=None, repr=False)
     """Opens its images without labels, for the few methods that ask."""
     transductive: bool = False
@@ -83,10 +88,46 @@ class Dataset:
     """The folder in which a study keeps what its runs share."""
     stored: Mapping[str, Pixels] = field(default_factory=dict, repr=False)
     """The `images`, `foregrounds` and `crops` that are decoded already."""
+    whole: "Dataset | None" = field(default=None, repr=False, init=False)
+    """The dataset as it was loaded, if this is one run's view of it."""
+    _derived: dict[Hashable, "Dataset"] = field(default_factory=dict, repr=False, init=False)
+    pixels: PixelReader = field(repr=False, init=False)
 
     def __post_init__(self) -> None:
         if self.has_eval_splits:
+            if absent := [split for split in ("train", "test") if not len(self.rows(split))]:
+                raise InputError(f"{self.name} has no images in the split '{absent[0]}'.")
             refuse_leaks(self.name, self.table)
+        shape = (
+            len(self.table),
+            *self.size[::-1],
+        )  # A store of other rows, or another size, is no use.
+        fitting = {layer: each for layer, each in self.stored.items() if each[:, 0].shape == shape}
+        vars(self).update(stored=fitting, pixels=PixelReader(self._decode, len(self.table), self.size))
+        vars(self).update(credit=self.credit or self.about, about=self.credit or self.about)  # TRANSITIONAL
+
+    def alike(self, **changes: Any) -> "Dataset":
+        """`replace`, for changes that leave the images and the splits alone. All that is cached is shared."""
+        vars(other := copy(self)).update(changes)
+        return other
+
+    def derived(self, key: Hashable, make: Callable[[], "Dataset"]) -> "Dataset":
+        """A fold, say, made once and kept as long as this dataset is."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return dict(
+            zip(FACTS, (self.kind, self.evidence, self.metric, self.classes, self.credit), strict=True)
+        )
+
+    @cached_property
+    def hashed_as(self) -> str:
+        """What an augmentation may draw on: the training rows, at this size."""
+        known = self.table[self.table.split.isin(["train", "background"])].to_csv(lineterminator="\n")
+        return hashlib.sha256(f"{self.content} {self.size} {known}".encode()).hexdigest()
 
     @cached_property
     def fingerprint_without_splits(self) -> str:
@@ -149,6 +190,9 @@ class Dataset:
         turn = train.groupby("label").cumcount() + len(train) * (train.label == self.empty_label)
         return np.resize(turn.sort_values(kind="stable").index[:count], count)
 
+    def one_hot(self, rows: Rows) -> NDArray[np.float32]:
+        return (self.table.label.to_numpy()[rows, None] == np.arange(len(self.classes))).astype(np.float32)
+
     def boxes(self, row: int) -> list[Box]:
         """The row's boxes, if the detector is confident of one of them."""
         confident = "confidence" not in self.table or self.table.at[row, "confidence"] >= MIN_CONFIDENCE
@@ -156,16 +200,26 @@ class Dataset:
 
     def images(self, rows: ArrayLike, workers: int = 1) -> Pixels:
         """The rows' images, of shape (N, 3, H, W)."""
-        return self.pixels.read("images", np.asarray(rows), workers)
+        return self._read("images", rows, workers)
 
     def foregrounds(self, rows: ArrayLike, workers: int = 1) -> Pixels:
         """How much of each pixel is the animal, from 0 to 255, of shape (N, 1, H, W)."""
-        return self.pixels.read("foregrounds", np.asarray(rows), workers)
+        return self._read("foregrounds", rows, workers)
 
     def crops(self, rows: ArrayLike, workers: int = 1) -> Pixels:
         """The part of each image around its boxes, enlarged to the shape of `images`."""
-        return self.pixels.read("crops", np.asarray(rows), workers)
+        return self._read("crops", rows, workers)
 
-    @cached_property
-    def pixels(self) -> PixelReader:
-        return PixelReader(self)
+    def _read(self, layer: str, rows: ArrayLike, workers: int) -> Pixels:
+        if layer in self.stored:
+            return np.asarray(self.stored[layer])[np.asarray(rows)]
+        return self.pixels.read(layer, np.asarray(rows), workers)
+
+    def _decode(self, layer: str, row: int) -> Pixels:
+        name = self.table.at[row, "image"]
+        if layer == "images":
+            return whole_image(self.read_image(name), self.size)
+        mask = self.read_mask(name) if self.read_mask else None
+        if layer == "crops":
+            return crop(self.read_image(name), mask, self.boxes(row), self.size)
+        return foreground(mask, self.boxes(row), self.size)

@@ -2,15 +2,15 @@
 
 import hashlib
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 from tqdm import tqdm
 
+from tdlib.codehash import of_library
 from tdlib.data.dataset import Dataset
-from tdlib.data.pixels import CHANNELS, Pixels
+from tdlib.data.pixels import CHANNELS, MADE_BY, Pixels
 from tdlib.errors import InputError
 from tdlib.files import replacing
 
@@ -26,7 +26,7 @@ def attach(dataset: Dataset, folder: Path) -> Dataset:
     """The dataset, reading from its store if `folder` holds one, and else from its files as before."""
     paths = {layer: _path(dataset, folder, layer) for layer in CHANNELS}
     stored = {layer: pixels for layer, path in paths.items() if (pixels := _open(path)) is not None}
-    return replace(dataset, store=folder, stored=stored)
+    return dataset.alike(store=folder, stored=stored)
 
 
 def build(dataset: Dataset, folder: Path, layer: str, workers: int, progress: bool = True) -> None:
@@ -76,6 +76,6 @@ def _open(path: Path) -> Pixels | None:
 
 def _path(dataset: Dataset, folder: Path, layer: str) -> Path:
     """Named for what decides the pixels. The splits do not, so folds share a store."""
-    source = dataset.fingerprint_without_splits
+    source = dataset.fingerprint_without_splits + (of_library(MADE_BY[layer]) if layer in MADE_BY else "")
     key = hashlib.sha256(f"{source} {dataset.size}".encode()).hexdigest()[:16]
     return folder / f"{dataset.name}-{layer}-{key}.npy"

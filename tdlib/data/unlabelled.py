@@ -2,21 +2,20 @@
 
 import hashlib
 from dataclasses import replace
-from functools import lru_cache
 
 import pandas as pd
 
-from tdlib.data import store
 from tdlib.data.dataset import Dataset, Unlabelled
 
 
-@lru_cache(16)
 def with_unlabelled(dataset: Dataset, half: int = 0) -> Dataset:
     """The dataset with its `unlabelled` opened. That is a dataset of its own, which holds no label.
 
-    One that `transductive` gives up one `half`, 0 or 1, of its test groups, and then scores only the other.
+    A `transductive` one gives up one `half`, 0 or 1, of its test groups, and then scores only the other.
     Two runs therefore score every test image between them, and neither has seen an image that it scores.
     """
+    if dataset.unlabelled:
+        return dataset
     table = dataset.table
     if dataset.read_unlabelled:
         found = dataset.read_unlabelled()
@@ -25,16 +24,8 @@ def with_unlabelled(dataset: Dataset, half: int = 0) -> Dataset:
         found = Unlabelled(table[hidden], dataset.read_image, dataset.content)
         table = table.assign(split=table.split.mask(hidden, "unused"), label=table.label.mask(hidden, -1))
     rows = found.table[["image", "domain"]].assign(label=-1, split="train").reset_index(drop=True)
-    unlabelled = Dataset(
-        **{
-            fact: getattr(dataset, fact) for fact in ("name", "kind", "evidence", "metric", "classes", "size")
-        },
-        table=rows,
-        read_image=found.read_image,
-        content=found.content,
-        has_eval_splits=False,
-    )
-    unlabelled = store.attach(unlabelled, dataset.store) if dataset.store else unlabelled
+    facts = dataset.name, dataset.kind, dataset.evidence, dataset.metric, dataset.classes, dataset.size
+    unlabelled = Dataset(*facts, rows, found.read_image, found.content, has_eval_splits=False)
     return replace(dataset, table=table, unlabelled=unlabelled)
 
 

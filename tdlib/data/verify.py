@@ -1,4 +1,4 @@
-"""Decoding every file of a dataset once, and remembering those that are sound."""
+"""Decoding every file of a dataset once, and remembering those that are whole."""
 
 import hashlib
 import json
@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import pooch
@@ -16,6 +15,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from tdlib.errors import InputError, some
+from tdlib.files import replacing
 
 THREADS = min(8, os.cpu_count() or 1)
 _CHUNK = 256
@@ -66,31 +66,24 @@ def verify(folder: Path, names: Collection[str], kind: str, inspect: Inspector) 
                 found.update(zip(chunk, pool.map(lambda n: _open(folder, n, inspect), chunk), strict=True))
                 bar.update(len(chunk))
     finally:  # An interrupted check keeps what it has done.
-        if fresh := {name: sound for name in new if isinstance(sound := found.get(name), FileInfo)}:
+        if fresh := {name: info for name in new if isinstance(info := found.get(name), FileInfo)}:
             _save(cache, known | fresh)
     return found
 
 
 def check_images(folder: Path, names: Sequence[str]) -> list[FileInfo]:
-    """Decode and hash a published dataset's files. All that are unsound are counted in one error."""
+    """Decode and hash a published dataset's files. All that cannot be read are counted in one error."""
     found = verify(folder, names, "files", _stored_size)
     faults = [f"{name} ({fault.removeprefix('is ')})" for name in names if type(fault := found[name]) is str]
     if faults:
         raise InputError(f"{len(faults)} of {len(names)} images in {folder} cannot be read: {some(faults)}.")
-    return [sound for name in names if isinstance(sound := found[name], FileInfo)]
+    return [info for name in names if isinstance(info := found[name], FileInfo)]
 
 
-def refuse_copies(names: Sequence[str], splits: Sequence[str], checked: Sequence[FileInfo]) -> None:
-    """Refuse a file that is in an OOD split and, under any name, in training too."""
-    files = list(zip(names, splits, (each.sha256 for each in checked), strict=True))
-    trained = {digest: name for name, split, digest in files if split in ("train", "background")}
-    copies = [
-        f"{trained[digest]} = {name}"
-        for name, split, digest in files
-        if split in ("val", "test") and digest in trained
-    ]
-    if copies:
-        raise InputError(f"The same image is in both train and an OOD split: {some(copies)}.")
+def verified_content(folder: Path, names: Sequence[str]) -> str:
+    """One hash of the files' bytes."""
+    digests = (bytes.fromhex(file.sha256) for file in check_images(folder, names))
+    return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 def stat_key(folder: Path | str, name: str) -> str:
@@ -126,8 +119,5 @@ def _open(folder: Path, name: str, inspect: Inspector) -> FileInfo | str:
 
 def _save(cache: Path, known: dict[str, FileInfo]) -> None:
     """Each process renames a whole file of its own into place. With no cache, a check is only slower."""
-    with suppress(OSError):
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile("w", dir=cache.parent, delete=False) as file:
-            file.write(json.dumps(known))
-        Path(file.name).replace(cache)
+    with suppress(OSError), replacing(cache, alone=False) as partial:
+        partial.write_text(json.dumps(known))

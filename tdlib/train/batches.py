@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from tdlib.augment.build import make_augmentation
@@ -31,19 +30,27 @@ class Batch(NamedTuple):
     small: Tensor | None = None
     """SwAV's small crops."""
 
+    @property
+    def cost(self) -> float:
+        """In whole images. A small crop counts by its area."""
+        return len(self.images) + (0 if self.small is None else self.small.numel() / self.images[0].numel())
+
 
 class Batches:
     def __init__(self, settings: Settings, dataset: Dataset, device: torch.device) -> None:
         self.settings, self.dataset, self.device = settings, dataset, device
-        self.at_evaluation = make_augmentation(settings, dataset, scoring=True)
         # MPS allows only one thread, and a user's code may draw from the generator that dropout uses.
-        borrows = any(part.source and part.augmentation for part in settings.spec.parts)
-        self.works_ahead = settings.workers > 0 and device.type != "mps" and not borrows
-        self.labels, self.workers = dataset.table.label.to_numpy(), max(settings.workers, 1)
+        custom = any(part.source and part.augmentation for part in settings.spec.parts)
+        self.works_ahead = settings.workers > 0 and device.type != "mps" and not custom
+        self.workers = max(settings.workers, 1)
 
     @cached_property
     def augmentation(self) -> Any:
         return make_augmentation(self.settings, self.dataset)
+
+    @cached_property
+    def at_evaluation(self) -> Any:
+        return make_augmentation(self.settings, self.dataset, scoring=True)
 
     def of(self, settings: Settings, dataset: Dataset) -> "Batches":
         """Batches of the same kind, of other images."""
@@ -52,20 +59,17 @@ class Batches:
     def plain(self, rows: Rows) -> Tensor:
         return send(self.dataset.images(rows, self.workers), self.device)
 
-    def one_hot(self, rows: Rows) -> NDArray[np.float32]:
-        return (self.labels[rows, None] == np.arange(len(self.dataset.classes))).astype(np.float32)
-
     def targets(self, rows: Rows) -> Tensor:
-        return send(self.one_hot(rows), self.device)
+        return send(self.dataset.one_hot(rows), self.device)
 
     def augmented(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
-        if not self.augmentation:
+        if self.augmentation is None:
             return self.plain(rows), self.targets(rows)
         rng = np.random.default_rng([self.settings.seed, 3, step])
         return self.augmentation.with_targets(self.plain(rows), self.targets(rows), rows, rng)
 
     def as_scored(self, rows: Rows) -> Tensor:
-        if not self.at_evaluation:
+        if self.at_evaluation is None:
             return self.plain(rows)
         rng = np.random.default_rng(0)
         return self.at_evaluation.with_targets(self.plain(rows), self.targets(rows), rows, rng)[0]

@@ -12,10 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tdlib.backbones import identity
+from tdlib.backbones import LOCAL, weights_hash
+from tdlib.codehash import of_library
+from tdlib.devices import autocast
 from tdlib.files import replacing
 from tdlib.settings import Settings
-from tdlib.train.devices import autocast
 from tdlib.train.models import Backbone, frozen_backbone
 
 
@@ -35,7 +36,12 @@ class FeatureCache:
         store: Path | None,
     ) -> None:
         self.settings, self.size, self.device, self.precision = settings, size, device, precision
-        source = repr((identity(settings.model), settings.pretrained, size, precision))
+        name = LOCAL if settings.model.startswith(LOCAL) else settings.model
+        weights = (
+            weights_hash(settings.model, settings.pretrained),
+            of_library("tdlib.train.models:_small_cnn"),
+        )
+        source = repr((name, settings.pretrained, weights, size, precision))
         self.folder = store and store / f"features-{_digest(source.encode())[:16]}"
         self.known: dict[str, NDArray] = {}
         self.read: set[Path] = set()
@@ -46,7 +52,7 @@ class FeatureCache:
         return frozen_backbone(self.settings.model, self.settings.pretrained, self.size).to(self.device)
 
     def __call__(self, images: Tensor) -> NDArray[np.float32]:
-        count, images = len(images), images.reshape(-1, 3, *images.shape[2:])  # Each look by itself.
+        count, images = len(images), images.reshape(-1, 3, *images.shape[2:])  # Each input by itself.
         keys = [_digest(image.data) for image in images.cpu().contiguous().numpy()]
         if any(key not in self.known for key in keys):
             self._catch_up()

@@ -1,8 +1,8 @@
 """The one training loop."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,22 +13,22 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
-from tdlib.data.dataset import Dataset
-from tdlib.needs import seen_by
+from tdlib import devices, usercode
+from tdlib.methods import Method
 from tdlib.record import Run
+from tdlib.run import Data, Prepared, prepare
 from tdlib.settings import Settings
 from tdlib.tensors import layout_for
-from tdlib.train import devices, feeds, samplers
+from tdlib.train import collate, samplers
 from tdlib.train.batches import Batch, Batches
 from tdlib.train.larc import Larc
 from tdlib.train.models import Classifier, Model, ProbeHead
 from tdlib.train.objectives.custom import CustomObjective
 from tdlib.train.objectives.erm import Erm
 from tdlib.train.probe import FeatureBatches
-from tdlib.train.recorder import STATE, Recorder
+from tdlib.train.recorder import STATE, Recorder, set_aside
 from tdlib.train.schedule import Schedule
-from tdlib.train.scoring import domain_probe
-from tdlib.train.stages import stage_before
+from tdlib.train.scoring import domain_classifier
 
 Progress = Callable[[Settings, int, int], None]
 _NAN_CHECK_STEPS = 200
@@ -36,48 +36,58 @@ _CUDNN_STEPS = 10_000
 """cuDNN takes seconds to time its algorithms, which only a run of this length wins back."""
 
 
-def train(settings: Settings, dataset: Dataset, out: str | Path, progress: Progress | None = None) -> Run:
+def train(
+    settings: Settings,
+    dataset: Data,
+    out: str | Path,
+    progress: Progress | None = None,
+    *,
+    augmentation: Any = None,
+    objective: Any = None,
+) -> Run:
     """Train into the run's own folder within `out`. A finished run is left alone; a broken one resumes.
 
-    One whose files are damaged trains again. A method's earlier stages are runs beside it in `out`.
+    `augmentation` and `objective` take the place of the method's own. Its earlier stages are runs beside it.
     `progress` is called after each step, with the run's settings, the step and the number of steps.
     """
-    if settings.probe and not dataset.store and settings.store != "never":
-        dataset = replace(dataset, store=Path(out) / "store")
-    seen = seen_by(settings, dataset)
-    run = Run(Path(out) / settings.run_name(seen.fingerprint))
-    run.folder.mkdir(parents=True, exist_ok=True)
+    out = Path(out).expanduser()
+    store = getattr(dataset, "store", None) or (out / "store" if settings.probe else None)
+    run = _train(prepare(settings, dataset, augmentation, objective, store=store), out, progress)
     with FileLock(run.folder / ".run.lock"):
-        if run.corruption:
-            _forget(run)
+        run.keep_rule()
+    return run
+
+
+def _train(prepared: Prepared, out: Path, progress: Progress | None) -> Run:
+    devices.choose_device(prepared.settings.device)
+    (run := prepared.run(out)).folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(run.folder / ".run.lock"):
+        if damage := run.corruption:
+            print(f"{damage} The run trains again. What it held is in {set_aside(run)}.", file=sys.stderr)
         if not run.finished:
-            earlier = _stage(*before, out, progress) if (before := stage_before(settings, dataset)) else None
+            earlier = prepared.earlier and _train_stage(prepared.earlier, out, progress)
             with _threads_of(run):
-                _fit(Trainer(settings, seen, earlier), run, progress)
+                _fit(Trainer(prepared, earlier), run, progress)
         (run.folder / STATE).unlink(missing_ok=True)
     return run
 
 
-def _stage(settings: Settings, dataset: Dataset, out: str | Path, progress: Progress | None) -> Run:
-    """If its weights were deleted to save room, it trains again."""
-    if not (run := train(settings, dataset, out, progress)).init_checkpoint.exists():
-        _forget(run)
-        return train(settings, dataset, out, progress)
-    return run
-
-
-def _forget(run: Run) -> None:
-    for path in (run.about_path, run.log_path, run.folder / STATE):
-        path.unlink(missing_ok=True)
+def _train_stage(stage: Prepared, out: Path, progress: Progress | None) -> Run:
+    """If its weights were deleted to save room, it trains again elsewhere, and its record stays."""
+    run = _train(stage, out, progress)
+    return run if run.init_checkpoint.exists() else _train_stage(stage, out / "retrained", progress)
 
 
 class Trainer:
     """A run's model and optimiser, and its step. Nothing in a step waits for the device."""
 
-    def __init__(self, settings: Settings, dataset: Dataset, earlier: Run | None = None) -> None:
-        self.settings, self.earlier, method = settings, earlier, settings.spec
-        self.device = devices.choose_device(settings.device)
-        self.precision = devices.choose_precision(settings.precision, self.device)
+    def __init__(self, prepared: Prepared, earlier: Run | None = None) -> None:
+        if isinstance(prepared, Settings):  # TRANSITIONAL
+            prepared, earlier = prepare(prepared, earlier), None
+        self.prepared, self.earlier = prepared, earlier
+        self.settings = settings = prepared.settings
+        dataset, method = prepared.dataset, settings.spec
+        self.device, self.precision = devices.choose_device(settings.device), settings.precision
         self.schedule = Schedule(settings, len(dataset.rows("train")))
         self.sample = getattr(samplers, method.sampler)(dataset, settings, self.schedule)
         torch.backends.cudnn.benchmark = self.schedule.steps >= _CUDNN_STEPS
@@ -87,18 +97,17 @@ class Trainer:
             if settings.probe
             else Batches(settings, dataset, self.device)
         )
+        if prepared.augmentation is not None and not settings.definition:
+            self.batches.augmentation = prepared.augmentation
 
         before = self._model(load_file(earlier.init_checkpoint)) if earlier else None
-        self.feed = self.make_feed(before)
+        self.collate = self.make_collate(before)
         torch.manual_seed(settings.seed)
         model = before or self._model()
         if method.pretrain_stage == "pretraining":  # All seeds share that stage, and each has its own head.
             model.head.reset_parameters()
-        borrowed = any(part.source and not part.augmentation for part in method.parts)
-        kind: Any = (
-            CustomObjective if borrowed else resolve_name(f"tdlib.train.objectives.{method.objective}")
-        )
-        self.objective: Erm = kind(model, settings, dataset.training_domains.max() + 1, self.schedule.warmup)
+        domains = dataset.training_domains.max() + 1
+        self.objective = _objective_class(method)(model, settings, domains, self.schedule.warmup)
         self.objective.to(self.device, memory_format=layout_for(self.device))
         if settings.compile:
             model.featurizer.compile()
@@ -112,28 +121,26 @@ class Trainer:
             for weight in (weight for group in groups for weight in group["params"]):
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
-    def make_feed(self, before: Model | None) -> feeds.Feed:
-        return getattr(feeds, self.settings.spec.feed)(self.batches, before, self.precision)
+    def make_collate(self, before: Model | None) -> collate.Collate:
+        return getattr(collate, self.settings.spec.collate)(self.batches, before, self.precision)
 
     def _model(self, weights: dict[str, torch.Tensor] | None = None) -> Model:
         settings, dataset = self.settings, self.batches.dataset
         model: Model
         if settings.probe:
             (training,) = self.batches.for_scoring(dataset.rows("train"))
-            adapts = "featurizer.0.weight" in weights if weights else settings.spec.adapter
-            model = ProbeHead(training.cpu(), len(dataset.classes), adapts)
+            adapter = "featurizer.0.weight" in weights if weights else settings.spec.adapter
+            model = ProbeHead(training.cpu(), len(dataset.classes), adapter)
         else:
-            pretrained = settings.pretrained
-            model = Classifier(
-                settings.model, pretrained, dataset.size, len(dataset.classes), settings.spec.n_inputs
-            )
-            model.freeze(settings.frozen if pretrained else 0)
+            shape = dataset.size, len(dataset.classes), settings.spec.n_inputs
+            model = Classifier(settings.model, settings.pretrained, *shape)
+            model.freeze(settings.frozen)
         if weights:
             model.load_state_dict(weights)
         return model
 
     def batches_for(self, steps: range) -> Iterator[Batch]:
-        return self.batches.ahead(lambda step: self.feed(self.sample(step), step), steps)
+        return self.batches.ahead(lambda step: self.collate(self.sample(step), step), steps)
 
     def step(self, batch: Batch, step: int) -> torch.Tensor:
         devices.seed(self.device, int(np.random.default_rng([self.settings.seed, 4, step]).integers(2**62)))
@@ -147,6 +154,15 @@ class Trainer:
         self.scaler.update()
         self.objective.after_step(step)
         return loss.detach()
+
+
+def _objective_class(method: Method) -> type[Erm]:
+    """A user's subclass of `Erm` is built as ours are. Any other objective of theirs is wrapped in one."""
+    for part in method.parts:
+        if part.source and not part.augmentation:
+            theirs = usercode.load(part.objective, part.source)
+            return theirs if isinstance(theirs, type) and issubclass(theirs, Erm) else CustomObjective
+    return resolve_name(f"tdlib.train.objectives.{method.objective}")
 
 
 def _optimizer(settings: Settings, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
@@ -163,7 +179,9 @@ def _optimizer(settings: Settings, groups: list[dict[str, Any]], fused: bool) ->
 def _fit(trainer: Trainer, run: Run, progress: Progress | None) -> None:
     settings, dataset = trainer.settings, trainer.batches.dataset
     objective, schedule = trainer.objective, trainer.schedule
-    recorder = Recorder(run, trainer.batches, schedule, trainer.precision, trainer.earlier)
+    recorder = Recorder(run, trainer.batches, schedule)
+    if not run.metadata_path.exists():
+        recorder.begin(trainer.prepared, trainer.earlier, trainer.collate(trainer.sample(1), 1).cost)
     parts = {"objective": objective, "optimizer": trainer.optimizer, "scaler": trainer.scaler}
     done = recorder.resume(parts)
 
@@ -180,7 +198,7 @@ def _fit(trainer: Trainer, run: Run, progress: Progress | None) -> None:
         done = stop
 
     if dataset.scored_splits and "domain_probe" in settings.spec.tuned_by.values():
-        recorder.finish(domain_probe=domain_probe(objective.model, trainer.batches, trainer.precision))
+        recorder.finish(domain_probe=domain_classifier(objective.model, trainer.batches, trainer.precision))
     else:
         recorder.finish()
 
@@ -189,7 +207,7 @@ def _fit(trainer: Trainer, run: Run, progress: Progress | None) -> None:
 def _threads_of(run: Run) -> Iterator[None]:
     """Go on with as many threads as the run began with, since their number changes the rounding of sums."""
     usual = torch.get_num_threads()
-    torch.set_num_threads(run.about["threads"] if run.about_path.exists() else usual)
+    torch.set_num_threads(run.metadata["threads"] if run.metadata_path.exists() else usual)
     try:
         yield
     finally:

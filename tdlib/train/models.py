@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from tdlib.backbones import IMAGENET, Scale, configuration, input_scale
+from tdlib.backbones import IMAGENET, SMALL_CNN, Scale, configuration, input_scale, weights_missing
 from tdlib.errors import InputError
 from tdlib.tensors import scaled
 
@@ -41,9 +41,7 @@ class Backbone(nn.Module):
     def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
         super().__init__()
         self.normalise = Normalise(input_scale(name, pretrained))
-        self.featurizer = (
-            _small_cnn(pretrained) if name == "small_cnn" else _from_timm(name, pretrained, size)
-        )
+        self.featurizer = _small_cnn(pretrained) if name == SMALL_CNN else _from_timm(name, pretrained, size)
         try:
             with torch.no_grad():
                 features = self.featurizer.eval()(torch.zeros(1, 3, *size[::-1]))
@@ -73,9 +71,9 @@ class Backbone(nn.Module):
         return self
 
     def features(self, images: Tensor) -> Tensor:
-        """An image of six channels is two looks at one scene. Their features are set side by side."""
-        looks = images.reshape(-1, 3, *images.shape[2:])
-        return self.featurizer(self.normalise(looks)).reshape(len(images), -1)
+        """An image of six channels is two inputs from one scene. Their features are set side by side."""
+        inputs = images.reshape(-1, 3, *images.shape[2:])
+        return self.featurizer(self.normalise(inputs)).reshape(len(images), -1)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.features(images)
@@ -83,10 +81,10 @@ class Backbone(nn.Module):
 
 class Classifier(Backbone):
     def __init__(
-        self, name: str, pretrained: bool, size: tuple[int, int], classes: int, looks: int = 1
+        self, name: str, pretrained: bool, size: tuple[int, int], classes: int, n_inputs: int = 1
     ) -> None:
         super().__init__(name, pretrained, size)
-        self.head = nn.Linear(looks * self.width, classes)
+        self.head = nn.Linear(n_inputs * self.width, classes)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images))
@@ -146,7 +144,4 @@ def _from_timm(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         if not pretrained:
             raise InputError(f"timm cannot build {name} ({reason:.200}).") from None
-        raise InputError(
-            f"The pretrained weights of {name} cannot be had ({reason:.200}). Download them once "
-            "with a connection, or train from scratch with --set pretrained=false."
-        ) from None
+        raise weights_missing(name, reason) from None

@@ -52,7 +52,7 @@ class FeatureBatches(Batches):
         return FeatureBatches(settings, dataset, self.device, self.cache.precision)
 
     def inputs(self, rows: Rows, step: int) -> tuple[Tensor, Tensor]:
-        features, targets = self.unchanged[rows], self.one_hot(rows)
+        features, targets = self.unchanged[rows], self.dataset.one_hot(rows)
         if self.settings.spec.stochastic:
             rng = np.random.default_rng([self.settings.seed, 3, step])
             chosen = rng.random(len(rows)) < (1 if self.settings.p is None else self.settings.p)
@@ -84,6 +84,6 @@ class FeatureBatches(Batches):
             images, targets = view(chunks[place])
             done.append((chunks[place], self.cache(images), targets.cpu().numpy()))
         order, *parts = map(np.concatenate, zip(*done, strict=True))
-        features, weights = (np.zeros((len(self.labels), part.shape[1]), np.float32) for part in parts)
+        features, weights = (np.zeros((len(self.dataset.table), part.shape[1]), np.float32) for part in parts)
         features[order], weights[order] = parts
         return features, weights

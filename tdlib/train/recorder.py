@@ -5,6 +5,7 @@ import platform
 import shutil
 import zipfile
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,17 @@ from numpy.typing import NDArray
 from safetensors.torch import save
 from scipy.special import softmax
 
-from tdlib import __version__, usercode
+from tdlib import __version__, devices, usercode
 from tdlib.backbones import LOCAL, input_scale
 from tdlib.data.pictures import save_grid
 from tdlib.files import replacing, write_json, write_table
 from tdlib.metrics import auroc, score
-from tdlib.record import FORMAT, Run
+from tdlib.migrate import FORMAT
+from tdlib.record import Run
+from tdlib.run import Prepared
 from tdlib.selection import select
-from tdlib.train import devices, scoring
+from tdlib.train import scoring
 from tdlib.train.batches import Batches
-from tdlib.train.feeds import images_a_step
 from tdlib.train.models import Model
 from tdlib.train.schedule import Schedule
 
@@ -36,17 +38,50 @@ class Diverged(RuntimeError):
     """The loss or the model's outputs stopped being finite."""
 
 
+def set_aside(run: Run) -> Path:
+    """Move all that training wrote to a folder within the run's, so that training anew loses none of it."""
+    folder = next(path for n in count(1) if not (path := run.folder / f"damaged-{n}").exists())
+    folder.mkdir()
+    kinds = [path.parent for path in run.checkpoint_paths(0)]
+    for path in (*kinds, run.log_path, run.folder / STATE, run.metadata_path):
+        if path.exists():
+            path.rename(folder / path.name)
+    return folder
+
+
 class Recorder:
-    def __init__(
-        self, run: Run, batches: Batches, schedule: Schedule, precision: str, earlier: Run | None
-    ) -> None:
-        self.run, self.batches, self.schedule, self.precision = run, batches, schedule, precision
-        self.state_path = run.folder / STATE
+    def __init__(self, run: Run, batches: Batches, schedule: Schedule) -> None:
+        self.run, self.batches, self.schedule = run, batches, schedule
+        self.precision, self.state_path = batches.settings.precision, run.folder / STATE
         self.log: list[tuple] = []
-        if not run.about_path.exists():
-            self._show_augmentation()
-            self._keep_sources()
-            write_json(run.about_path, self._describe(earlier))
+
+    def begin(self, prepared: Prepared, earlier: Run | None, images_a_step: float) -> None:
+        """Write what is known before the first step."""
+        self._show_augmentation()
+        self._keep_sources()
+        settings, dataset = prepared.settings, prepared.dataset
+        data = {"size": dataset.size, "fingerprint": dataset.fingerprint, "splits": dataset.scored_splits}
+        libraries = {name: version(name) for name in ("torch", "torchvision", "timm", "numpy", "pillow")}
+        metadata = {
+            "format": FORMAT,
+            "finished": False,
+            "name": prepared.name,
+            "settings": settings.model_dump(mode="json"),
+            "data": dataset.facts | data,
+            "folds": prepared.folds,
+            "code": prepared.code,
+            "backbone": prepared.backbone,
+            "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
+            "fitted": dict(getattr(self.batches.at_evaluation, "fitted", {})),
+            "steps": self.schedule.steps,
+            "images": round(self.schedule.steps * images_a_step),
+            "stages": earlier.compute if earlier else [],
+            "device": devices.describe(self.batches.device),
+            "precision": self.precision,
+            "threads": torch.get_num_threads(),
+            "versions": {"tdlib": __version__, "python": platform.python_version(), **libraries},
+        }
+        write_json(self.run.metadata_path, metadata)
 
     def resume(self, parts: dict[str, Any]) -> int:
         """Load the last saved state into the parts, and return its step; 0 if there is none."""
@@ -54,8 +89,7 @@ class Recorder:
             return 0
         state = torch.load(self.state_path, map_location="cpu", weights_only=True)
         for name, part in parts.items():
-            if state[name]:  # The scaler has none, unless the run was in float16 when it was saved.
-                part.load_state_dict(state[name])
+            part.load_state_dict(state[name])
         self.log = state["log"]
         self._publish()
         return self.log[-1][0]
@@ -80,12 +114,13 @@ class Recorder:
         self._publish()
 
     def finish(self, **found: Any) -> None:
-        write_json(
-            self.run.about_path, self.run.about | found | {"finished": True, "files": self.run.sizes()}
-        )
+        kept = [path for step in self.schedule.evaluations for path in self.run.checkpoint_paths(step)]
+        paths = filter(Path.exists, [self.run.log_path, *kept])
+        sizes = {path.relative_to(self.run.folder).as_posix(): path.stat().st_size for path in paths}
+        self.run.amend(**found, finished=True, files=sizes)
 
     def diverged(self, step: int) -> Diverged:
-        write_json(self.run.about_path, self.run.about | {"diverged": step})
+        self.run.amend(diverged=step)
         return Diverged(f"{self.run.folder.name} diverged: NaN or infinity by step {step}. Try a lower lr.")
 
     def _score(self, step: int, model: Model, split: str) -> tuple[pd.DataFrame, NDArray]:
@@ -122,11 +157,10 @@ class Recorder:
 
     def _publish(self) -> None:
         """Write the log, and drop the checkpoints that no rule picks any more."""
-        write_table(self.run.log_path, self._table())
-        kept = {f"step-{step}" for step in select(self._table()).values()}
-        for path in list(self.run.folder.glob("*/*step-*")):
-            if path.stem not in kept:
-                path.unlink()
+        write_table(self.run.log_path, log := self._table())
+        for step in set(log.step).difference(select(log).values()):
+            for path in self.run.checkpoint_paths(step):
+                path.unlink(missing_ok=True)
 
     def _show_augmentation(self) -> None:
         """Eight training images, above two draws of their augmentation."""
@@ -140,32 +174,18 @@ class Recorder:
         """The user's code and a local model's layout, so that the run's folder stands alone."""
         settings = self.batches.settings
         for part in settings.definition.parts if settings.definition else ():
-            for path in usercode.files_of(part.target) if part.source else ():
-                self.run.code_path(part.source).mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, self.run.code_path(part.source) / path.name)
+            for module, path in usercode.files_of(part.target).items() if part.source else ():
+                packages = (
+                    module.split(".")
+                    if path.stem == "__init__"
+                    else module.removesuffix(path.stem).split(".")
+                )
+                (folder := self.run.code_path(part.source).joinpath(*packages)).mkdir(
+                    parents=True, exist_ok=True
+                )
+                shutil.copyfile(path, folder / path.name)
         if settings.model.startswith(LOCAL):
             self.run.model_path.mkdir(exist_ok=True)
             shutil.copyfile(
                 Path(settings.model.removeprefix(LOCAL), "config.json"), self.run.model_path / "config.json"
             )
-
-    def _describe(self, earlier: Run | None) -> dict[str, Any]:
-        settings, dataset = self.batches.settings, self.batches.dataset
-        libraries = {name: version(name) for name in ("torch", "torchvision", "timm", "numpy", "pillow")}
-        facts = ("kind", "evidence", "metric", "classes", "size", "fingerprint", "about", "resampled_by")
-        return {
-            "format": FORMAT,
-            "finished": False,
-            "name": settings.run_name(dataset.fingerprint),
-            "settings": settings.model_dump(mode="json"),
-            "data": {name: getattr(dataset, name) for name in facts} | {"splits": dataset.scored_splits},
-            "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
-            "fitted": dict(getattr(self.batches.at_evaluation, "fitted", {})),
-            "steps": self.schedule.steps,
-            "images": round(self.schedule.steps * images_a_step(settings, dataset.size)),
-            "stages": earlier.compute if earlier else [],
-            "device": devices.describe(self.batches.device),
-            "precision": self.precision,
-            "threads": torch.get_num_threads(),
-            "versions": {"tdlib": __version__, "python": platform.python_version(), **libraries},
-        }

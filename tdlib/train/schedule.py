@@ -13,7 +13,7 @@ class Schedule:
         self.settings = settings
         self.shape = settings.spec.schedule or settings.schedule
         self.per_epoch = ceil(training_images / settings.batch_size)
-        self.steps = settings.epochs * self.per_epoch if settings.epochs else settings.steps
+        self.steps = settings.count_steps(training_images)
         self.warmup = min(settings.warmup_steps or 0, self.steps // 2)
 
         planned = {self.steps}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tdlib.data.dataset import Rows
+from tdlib.devices import autocast
 from tdlib.train.batches import Batches
-from tdlib.train.devices import autocast
 from tdlib.train.models import Model
 
 
@@ -38,7 +38,7 @@ def predict(model: Model, batches: Batches, rows: Rows, precision: str) -> tuple
     return table, logits.numpy()
 
 
-def domain_probe(model: Model, batches: Batches, precision: str, most: int = 4000) -> float:
+def domain_classifier(model: Model, batches: Batches, precision: str, most: int = 4000) -> float:
     """How well a linear model tells the training domains apart from the features: its balanced accuracy.
 
     It is fitted on half of a sample of `id_val`, or without that split of `train`, and scored on the rest.
@@ -57,8 +57,8 @@ def domain_probe(model: Model, batches: Batches, precision: str, most: int = 400
     domains = dataset.training_domains[rows]
     if len(set(domains[0::2])) < 2:
         return 1.0
-    probe = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=1000))
+    linear = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=1000))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # Many cameras have few frames.
-        right = probe.fit(features[0::2], domains[0::2]).predict(features[1::2]) == domains[1::2]
+        right = linear.fit(features[0::2], domains[0::2]).predict(features[1::2]) == domains[1::2]
     return float(pd.Series(right).groupby(domains[1::2]).mean().mean())

@@ -6,6 +6,7 @@ from functools import cache
 from tdlib.data import load_dataset
 from tdlib.data.sources import SOURCES
 from tdlib.methods import METHODS
+from tdlib.run import prepare
 from tdlib.settings import make_settings
 from tdlib.train import train
 from tdlib.train.loop import Trainer
@@ -33,9 +34,11 @@ def small(name, splits=("val", "test")):
 
 def settings_for(method, name="sim-cameras", **changes):
     usual = {"steps": 10, "batch_size": 8, "device": "cpu", "precision": "float32"}
-    own = {"domains_per_batch": 2, "inner_steps": 3, "meta_lr": 0.5, "p": 1}
-    own = {key: value for key, value in own.items() if METHODS[method].parameters.get(key) is not None}
-    return make_settings({"dataset": name, "method": method} | usual | own | changes)
+    hparams = {"domains_per_batch": 2, "inner_steps": 3, "meta_lr": 0.5, "p": 1}
+    hparams = {
+        key: value for key, value in hparams.items() if METHODS[method].parameters.get(key) is not None
+    }
+    return make_settings({"dataset": name, "method": method} | usual | hparams | changes)
 
 
 def run(out, method="erm", name="sim-cameras", **changes):
@@ -43,7 +46,7 @@ def run(out, method="erm", name="sim-cameras", **changes):
 
 
 def trainer_for(method, name="sim-cameras", **changes):
-    return Trainer(settings_for(method, name, **changes), small(name))
+    return Trainer(prepare(settings_for(method, name, **changes), small(name)))
 
 
 def losses(trainer, count):

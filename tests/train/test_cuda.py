@@ -38,4 +38,4 @@ def test_convolutions_run_channels_last_in_the_precision_asked(precision, types)
 def test_a_whole_run_learns(changes, tmp_path):
     done = run(tmp_path, "copy_paste_same_y", device="cuda", steps=40, lr=0.01, **changes)
     loss = done.log.query("split == 'train'").value
-    assert done.about["device"] == torch.cuda.get_device_name() and loss.iloc[-1] < loss.iloc[0]
+    assert done.metadata["device"] == torch.cuda.get_device_name() and loss.iloc[-1] < loss.iloc[0]

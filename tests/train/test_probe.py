@@ -25,7 +25,7 @@ def embedded(monkeypatch):
 def test_every_method_trains_a_head_alone(method, name, tmp_path):
     weights = load_file(run(tmp_path, method, name, probe=True, evaluations=1).weights_path(10))
     layers = {key.partition(".")[0] for key in weights} - {"centre", "spread"}
-    assert layers == ({"head", "featurizer"} if METHODS[method].adapts else {"head"})
+    assert layers == ({"head", "featurizer"} if METHODS[method].adapter else {"head"})
 
 
 def test_the_same_pixels_are_embedded_once_whatever_the_method_or_seed(embedded, tmp_path):

@@ -8,6 +8,7 @@ from torchvision.transforms.v2 import functional
 
 from tdlib.errors import InputError
 from tdlib.methods import METHODS
+from tdlib.run import prepare
 from tdlib.train import models, train
 from tdlib.train.loop import Trainer
 from tdlib.train.models import Classifier, Normalise
@@ -17,7 +18,7 @@ from tdlib.train.recorder import Diverged
 @pytest.mark.parametrize(("method", "name"), SUITED)
 def test_every_method_trains_on_every_simulator_that_it_suits(method, name, tmp_path):
     dataset, settings = small(name, ("test",)), settings_for(method, name, steps=5)
-    initial = Trainer(settings, dataset).objective.model.head.weight
+    initial = Trainer(prepare(settings, dataset)).objective.model.head.weight
     done = train(settings, dataset, tmp_path)
     assert done.finished and np.isfinite(done.log.value).all()
     logged = {("train", "loss"), *(("test", metric) for metric in dataset.metrics)}
@@ -38,7 +39,7 @@ def test_the_loss_falls_and_the_mean_since_the_last_evaluation_is_logged(tmp_pat
 def test_one_seed_gives_every_method_erms_initial_weights_and_order(method, name):
     ours, erms = trainer_for(method, name, seed=3), trainer_for("erm", name, seed=3)
     models = [each.objective.model for each in (ours, erms)]
-    if METHODS[method].looks > 1:  # Its head is wider.
+    if METHODS[method].n_inputs > 1:  # Its head is wider.
         models = [each.featurizer for each in models]
     torch.testing.assert_close(*(each.state_dict() for each in models), rtol=0, atol=0)
     if METHODS[method].sampler == "shuffled":
@@ -141,11 +142,11 @@ def test_a_timm_model_trains(model, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["erm", "cdan", "fish"])
-@pytest.mark.parametrize(("pretrained", "kept"), [(True, 6), (False, 0)])
-def test_only_the_first_pretrained_layers_stay_frozen(method, pretrained, kept, monkeypatch):
+@pytest.mark.parametrize(("frozen", "kept"), [(0.5, 6), (0, 0)])
+def test_only_the_first_pretrained_layers_stay_frozen(method, frozen, kept, monkeypatch):
     build = models._small_cnn
     monkeypatch.setattr(models, "_small_cnn", lambda _: build(False))
-    trainer = trainer_for(method, pretrained=pretrained, frozen=0.5, weight_decay=0.1)
+    trainer = trainer_for(method, pretrained=True, frozen=frozen, weight_decay=0.1)
     weights = list(trainer.objective.model.featurizer.parameters())
     before = [weight.clone() for weight in weights]
     losses(trainer, 4)

@@ -16,9 +16,9 @@ from tdlib.data import load_dataset
 from tdlib.data.splits import resplit
 from tdlib.data.unlabelled import with_unlabelled
 from tdlib.errors import InputError
-from tdlib.needs import seen_by
 from tdlib.record import Run
 from tdlib.report import write_report
+from tdlib.run import prepare
 from tdlib.train import train
 from tdlib.train.larc import Larc
 from tdlib.train.loop import Trainer
@@ -71,9 +71,9 @@ def test_the_blur_is_scipys():
 def test_the_student_adds_two_cross_entropies_and_the_second_has_its_teachers_labels(tmp_path):
     settings = settings_for("noisy_student", p=0)
     teacher = run(tmp_path)
-    trainer = Trainer(settings, seen_by(settings, small("sim-cameras")), teacher)
+    trainer = Trainer(prepare(settings, small("sim-cameras")), teacher)
     batch, model = (
-        trainer.feed(trainer.sample(1), 1),
+        trainer.collate(trainer.sample(1), 1),
         trainer._model(load_file(teacher.init_checkpoint)).eval(),
     )
     guesses = torch.stack([model(each).argmax(1) for each in (batch.images[8:], batch.images[8:].flip(-1))])
@@ -92,11 +92,11 @@ def test_the_student_adds_two_cross_entropies_and_the_second_has_its_teachers_la
 
 def test_the_student_starts_from_its_teacher_under_fixmatchs_schedule_and_cutout(tmp_path):
     settings, teacher = settings_for("noisy_student"), run(tmp_path)
-    trainer = Trainer(settings, seen_by(settings, small("sim-cameras")), teacher)
+    trainer = Trainer(prepare(settings, small("sim-cameras")), teacher)
     start = trainer.objective.model.state_dict()
     assert all(torch.equal(start[name], x) for name, x in load_file(teacher.init_checkpoint).items())
     assert [trainer.schedule.rate(step) for step in (1, 2, 10)] == pytest.approx([1, 2**-0.75, 10**-0.75])
-    images = trainer.feed(trainer.sample(1), 1).images
+    images = trainer.collate(trainer.sample(1), 1).images
     assert (images == torch.tensor([125, 123, 114])[:, None, None]).all(dim=1).any(dim=(1, 2)).sum() > 10
 
 
@@ -120,7 +120,7 @@ def test_larc_follows_its_formula():
 def test_all_seeds_share_one_pretraining_with_wildss_optimiser(tmp_path):
     one, other = (run(tmp_path, "swav", "sim-hospitals", seed=seed, lr=1e-12) for seed in (0, 1))
     assert one.compute[0] == other.compute[0]
-    stage = Run(tmp_path / one.compute[0]["run"]).about["settings"]
+    stage = Run(tmp_path / one.compute[0]["run"]).metadata["settings"]
     found = [stage[name] for name in ("optimizer", "lr", "weight_decay", "schedule")]
     assert found == ["larc", 0.7875, 1e-6, "cosine"]
     heads = [load_file(each.weights_path(10))["head.weight"] for each in (one, other)]
@@ -210,10 +210,13 @@ def test_fine_tuning_starts_from_one_shared_pretraining_even_if_its_weights_were
     assert torch.allclose(start["featurizer.0.weight"], end["featurizer.0.weight"])
     assert not torch.allclose(start["featurizer.0.weight"], fresh["featurizer.0.weight"], atol=1e-3)
     stage.init_checkpoint.unlink()
-    assert (
-        run(tmp_path, "swav", pretrain_lr=5).compute[0] == first.compute[0]
-        and stage.init_checkpoint.exists()
+    record, written = files(stage), stage.log_path.stat().st_mtime_ns
+    second = run(tmp_path, "swav", pretrain_lr=5, lr=2e-12)
+    assert second.compute[0] == first.compute[0]
+    assert torch.allclose(
+        start["featurizer.0.weight"], load_file(second.weights_path(10))["featurizer.0.weight"]
     )
+    assert (files(stage), stage.log_path.stat().st_mtime_ns) == (record, written)
 
 
 @pytest.mark.parametrize("probe", [False, True])

@@ -11,7 +11,8 @@ from PIL import Image
 
 from tdlib.data.dataset import Dataset
 from tdlib.data.images import read_rgb
-from tdlib.data.verify import check_images, refuse_copies
+from tdlib.data.leaks import refuse_leaks
+from tdlib.data.verify import check_images
 from tdlib.errors import InputError
 
 CLASSES = ("lymphocyte", "tumour or epithelial", "stromal")
@@ -24,7 +25,7 @@ FOLDS = (
     {"test": ["AC", "UL", "W8", "WT", "Z7"], "val": ["PE", "UU", "XX"]},
     {"test": ["OL", "PE", "S3", "UU", "XX"], "val": ["AC", "W8", "Z7"]},
 )
-ABOUT = (
+CREDIT = (
     "Cells of breast tissue from BRCA-M2C (Abousamra et al., 2021; BSD-3-Clause), whose tiles are from "
     "TCGA's open-access slides. An example is a square of 48 pixels around one labelled cell. Two of the "
     "twelve hospitals hold three quarters of the cells. Telling cell types apart is not Camelyon17's task, "
@@ -44,7 +45,8 @@ def read(folder: Path) -> Dataset:
     folds = tuple(_splits(table, **sites) for sites in FOLDS)
     for splits in folds:
         of_tile = splits.groupby(table.tile).first().reindex(tiles)
-        refuse_copies(tiles, of_tile, checked)
+        pictures = [file.sha256 for file in checked]
+        refuse_leaks("brca-m2c", pd.DataFrame({"image": tiles, "split": of_tile, "picture": pictures}))
     decoded = cache(lambda tile: read_rgb(folder / "images" / tile))
 
     def read_square(image: str) -> Image.Image:
@@ -62,7 +64,7 @@ def read(folder: Path) -> Dataset:
         table=table.drop(columns="tile").assign(split=folds[0]),
         read_image=read_square,
         content="".join(file.sha256 for file in checked),
-        about=ABOUT,
+        credit=CREDIT,
         transductive=True,
         folds=len(folds),
         fixed_folds=folds,

@@ -10,13 +10,14 @@ from scipy.sparse.csgraph import connected_components
 
 from tdlib.data.dataset import Dataset
 from tdlib.data.images import read_rgb
-from tdlib.data.verify import check_images, refuse_copies
+from tdlib.data.leaks import refuse_leaks
+from tdlib.data.verify import check_images
 from tdlib.errors import InputError
 
 CLASSES = ("normal", "tumor")
 TILE, PATCH = 256, 64
 LAST_RADBOUD_SLIDE = 70
-ABOUT = (
+CREDIT = (
     "Tiles from CAMELYON16 (Ehteshami Bejnordi et al., 2017; CC0), as cut by DIDSR/dldp, each divided into "
     "sixteen patches. Radboud has three slides and Utrecht one, so this shows a mechanism and does not "
     "measure clinical accuracy; intervals cover the seeds, not the slides. In Radboud the label nearly "
@@ -31,7 +32,7 @@ def read(folder: Path, train_on: str, test_on: str) -> Dataset:
         if file.size != (TILE, TILE):
             raise InputError(f"{folder / name} is {file.size[0]}×{file.size[1]}, not {TILE}×{TILE}.")
     tiles["split"] = np.where(tiles.domain == train_on, "train", "test")
-    refuse_copies(tiles.file, tiles.split, checked)
+    refuse_leaks(str(folder), tiles.assign(image=tiles.file, picture=[file.sha256 for file in checked]))
     tiles.loc[_held_out(tiles[tiles.split == "train"]), "split"] = "id_val"
 
     corners = [f"{x},{y}" for y in range(0, TILE, PATCH) for x in range(0, TILE, PATCH)]
@@ -54,7 +55,7 @@ def read(folder: Path, train_on: str, test_on: str) -> Dataset:
         table=table[["image", "label", "domain", "split", "group"]],
         read_image=read_patch,
         content="".join(file.sha256 for file in checked),
-        about=ABOUT,
+        credit=CREDIT,
         transductive=True,
     )
 

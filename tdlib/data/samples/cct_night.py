@@ -7,12 +7,12 @@ import pandas as pd
 from tdlib.data.boxes import Box, from_pixels
 from tdlib.data.dataset import Dataset
 from tdlib.data.images import read_rgb
-from tdlib.data.verify import check_images, refuse_copies
+from tdlib.data.leaks import refuse_leaks
+from tdlib.data.verify import check_images
 from tdlib.errors import InputError, match_name
-from tdlib.own.manifest import read_manifest
 
 SPECIES = ("bobcat", "coyote", "deer", "opossum", "rabbit", "raccoon")
-ABOUT = (
+CREDIT = (
     "Greyscale night frames from Caltech Camera Traps (Beery, Van Horn and Perona, 2018; CDLA-Permissive), "
     "as subsampled by ACM40960/wildlife-species-recognition. Boxes are the only foreground. Over half were "
     "drawn by the dataset's annotators, which flatters Foreground Only, since it uses them at test time. "
@@ -23,7 +23,12 @@ ABOUT = (
 
 def read(folder: Path) -> Dataset:
     path = folder / "manifest.csv"
-    manifest = read_manifest(path, ["filename", "class", "location", "split", "bbox"])
+    try:
+        columns = ["filename", "class", "location", "split", "bbox"]
+        manifest = pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}. `tdlib fetch cct-night` gets it again.") from None
+    manifest.index += 2  # Its lines, as an editor counts them.
     manifest["filename"] = manifest.filename.str.replace("\\", "/")
     manifest = manifest.sort_values("filename")
     names = manifest.filename.tolist()
@@ -42,7 +47,7 @@ def read(folder: Path) -> Dataset:
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     table = pd.DataFrame(entries, columns=["image", "label", "domain", "split", "boxes"])
-    refuse_copies(names, table.split, checked)
+    refuse_leaks(str(path), table.assign(picture=[file.sha256 for file in checked]))
 
     boxed, train = table.boxes.map(bool), table.split == "train"
     table.loc[~boxed, ["label", "split"]] = -1, "unused"
@@ -60,7 +65,7 @@ def read(folder: Path) -> Dataset:
         table=table,
         read_image=lambda name: read_rgb(folder / name),
         content="".join(file.sha256 for file in checked),
-        about=ABOUT,
+        credit=CREDIT,
         transductive=True,
     )
 

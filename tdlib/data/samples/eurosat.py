@@ -32,7 +32,7 @@ SPLITS = {
     },
 }
 CELL_DEGREES = 0.1
-ABOUT = (
+CREDIT = (
     "Sentinel-2 images from EuroSAT (Helber, Bischke, Dengel and Borth, 2019; MIT), in the countries that "
     "pappoja/eurosat gives them. Six countries train, ten validate and fifteen test. A tenth of the training "
     "countries' cells of latitude and longitude is ID validation. The shift is in place, where FMoW's is in "
@@ -80,7 +80,7 @@ def read(folder: Path) -> Dataset:
         table=table.assign(label=labels)[["image", "label", "domain", "split", "group", "region"]],
         read_image=lambda name: read_rgb(folder / paths[name]),
         content="".join(file.sha256 for file in checked),
-        about=ABOUT,
+        credit=CREDIT,
     )
 
 

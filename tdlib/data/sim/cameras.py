@@ -12,12 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
+from tdlib.codehash import of_library
 from tdlib.data.dataset import EMPTY, Dataset, Unlabelled
 from tdlib.data.sim import wildlife
 from tdlib.data.sim.drawing import stream
-
-VERSION = "1"
-"""Part of every run's identity. Raise it with any change to the pictures."""
 
 CAMERAS = {"train": 32, "val": 12, "test": 20}
 FRAMES = {"train": 64, "id_val": 8, "id_test": 12, "val": 32, "test": 32, "unlabelled": 64}
@@ -30,7 +28,7 @@ SPECIES = [(body, coat) for body in wildlife.BODIES for coat in wildlife.COATS]
 # A Latin square: the four coats of one body live in four habitats, so the habitat tells lookalikes apart.
 HOME = np.array([sum(divmod(n, len(wildlife.COATS))) % len(wildlife.HABITATS) for n in range(len(SPECIES))])
 ABUNDANCE = 1 / np.sqrt(1 + stream(0).permutation(len(SPECIES)))
-ABOUT = (
+CREDIT = (
     "Simulated camera traps: 24 species and empty frames, at 64 cameras in four habitats. The simulator is "
     "built so that backgrounds mislead and habitats help. It shows a mechanism and is no evidence for "
     "the paper."
@@ -47,10 +45,10 @@ def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"])
         rng = stream(1, camera)
         residents = _residents(camera, home_odds, rng)
         chances = [EMPTY_SHARE, *(1 - EMPTY_SHARE) * ABUNDANCE[residents] / ABUNDANCE[residents].sum()]
-        own = ["train", "id_val", "id_test"] if role == "train" else [role]
+        roles = ["train", "id_val", "id_test"] if role == "train" else [role]
         domain = f"{list(wildlife.HABITATS)[camera % len(wildlife.HABITATS)]}-{camera:02}"
         frames = count()
-        for some in [own, ["unlabelled"]] if role == "test" else [own]:
+        for some in [roles, ["unlabelled"]] if role == "test" else [roles]:
             splits = np.repeat(some, [FRAMES[split] for split in some]).tolist()
             labels = rng.choice([0, *residents + 1], len(splits), p=chances).tolist()
             for split, label in zip(splits, labels, strict=True):
@@ -59,7 +57,7 @@ def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"])
                 poses[name] = (body, coat, pose) if label else None
                 entries.append((name, label, domain, split, [pose.box] if label else []))
     table = pd.DataFrame(entries, columns=["image", "label", "domain", "split", "boxes"])
-    hidden = table.split == "unlabelled"
+    hidden, content = table.split == "unlabelled", of_library(f"{__name__}:read")
 
     def read_image(name: str) -> Image.Image:
         camera, frame = map(int, name.split("/"))
@@ -78,9 +76,9 @@ def read(home_odds: float = HOME_ODDS, training_cameras: int = CAMERAS["train"])
         table=table[~hidden].reset_index(drop=True),
         read_image=read_image,
         read_mask=read_mask,
-        content=VERSION,
-        about=ABOUT,
-        read_unlabelled=lambda: Unlabelled(table.loc[hidden, ["image", "domain"]], read_image, VERSION),
+        content=content,
+        credit=CREDIT,
+        read_unlabelled=lambda: Unlabelled(table.loc[hidden, ["image", "domain"]], read_image, content),
     )
 
 

@@ -11,11 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from tdlib.codehash import of_library
 from tdlib.data.dataset import Dataset, Unlabelled
 from tdlib.data.sim.drawing import CANVAS, smooth_noise, stream
-
-VERSION = "1"
-"""Part of every run's identity. Raise it with any change to the pictures."""
 
 
 class Hospital(NamedTuple):
@@ -42,7 +40,7 @@ SLIDE_SPREAD, PATCH_SPREAD = 0.06, 0.10
 GRADE_SPREAD = 0.25
 """A patch's grade is its label plus noise of this deviation, so a few patches look like the other class."""
 NUCLEAR_AREA = 0.24
-ABOUT = (
+CREDIT = (
     "Simulated pathology: five hospitals, three of them for training. The simulator is built so that "
     "colour predicts the label in training and misleads in the test hospital. It shows a mechanism and is "
     "no evidence for the paper."
@@ -52,8 +50,8 @@ ABOUT = (
 def read() -> Dataset:
     entries = []
     for number, hospital in enumerate(HOSPITALS):
-        own = ["train", "id_val", "id_test"] if hospital.split == "train" else [hospital.split]
-        splits = np.repeat(own, [PATCHES[split] for split in own]).tolist()
+        roles = ["train", "id_val", "id_test"] if hospital.split == "train" else [hospital.split]
+        splits = np.repeat(roles, [PATCHES[split] for split in roles]).tolist()
         entries += [
             (f"{number}/{slide}/{patch}", patch % 2, f"hospital-{number}", split, f"slide-{number}{slide}")
             for slide in range(SLIDES)
@@ -68,8 +66,8 @@ def read() -> Dataset:
         size=(48, 48),
         table=pd.DataFrame(entries, columns=["image", "label", "domain", "split", "group"]),
         read_image=_patch,
-        content=VERSION,
-        about=ABOUT,
+        content=of_library(f"{__name__}:read"),
+        credit=CREDIT,
         read_unlabelled=_unlabelled,
     )
 
@@ -79,7 +77,9 @@ def _unlabelled() -> Unlabelled:
     number = len(HOSPITALS) - 1
     slides, patches = range(SLIDES, 2 * SLIDES), range(PATCHES["unlabelled"])
     names = [f"{number}/{slide}/{patch}" for slide in slides for patch in patches]
-    return Unlabelled(pd.DataFrame({"image": names, "domain": f"hospital-{number}"}), _patch, VERSION)
+    return Unlabelled(
+        pd.DataFrame({"image": names, "domain": f"hospital-{number}"}), _patch, of_library(f"{__name__}:read")
+    )
 
 
 def _patch(name: str) -> Image.Image:

@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw, ImageFilter
 
+from tdlib.codehash import of_library
 from tdlib.data.dataset import Dataset
 from tdlib.data.sim.drawing import CANVAS, smooth_noise, stream
-
-VERSION = "1"
-"""Part of every run's identity. Raise it with any change to the pictures."""
 
 
 class Region(NamedTuple):
@@ -36,7 +34,7 @@ REGIONS = {
 USES = ("airfield", "crops", "housing", "irrigation", "orchard", "reservoir", "solar farm", "warehouses")
 YEARS = {"train": range(2002, 2013), "val": range(2013, 2016), "test": range(2016, 2018)}
 IMAGES_A_YEAR = {"train": 160, "id_val": 24, "id_test": 24, "val": 160, "test": 300}
-ABOUT = (
+CREDIT = (
     "Simulated satellite images: eight uses of land from 2002 to 2017, in four regions of unequal size and a "
     "few images from elsewhere. It shows a mechanism and is no evidence for the paper."
 )
@@ -48,10 +46,12 @@ def read() -> Dataset:
     mixes = stream(6).dirichlet(np.full(len(USES), 4), len(REGIONS))
     entries = []
     for role, years in YEARS.items():
-        own = ["train", "id_val", "id_test"] if role == "train" else [role]
+        roles = ["train", "id_val", "id_test"] if role == "train" else [role]
         for year in years:
             rng = stream(7, year)
-            for number, split in enumerate(np.repeat(own, [IMAGES_A_YEAR[each] for each in own]).tolist()):
+            for number, split in enumerate(
+                np.repeat(roles, [IMAGES_A_YEAR[each] for each in roles]).tolist()
+            ):
                 region = rng.choice(len(REGIONS), p=[each.share for each in REGIONS.values()])
                 label = rng.choice(len(USES), p=mixes[region])
                 name = f"{year}/{region}/{label}/{number}"
@@ -65,8 +65,8 @@ def read() -> Dataset:
         size=(48, 48),
         table=pd.DataFrame(entries, columns=["image", "label", "domain", "split", "region"]),
         read_image=_photograph,
-        content=VERSION,
-        about=ABOUT,
+        content=of_library(f"{__name__}:read"),
+        credit=CREDIT,
     )
 
 

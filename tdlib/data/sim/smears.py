@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from tdlib.codehash import of_library
 from tdlib.data.dataset import Dataset
 from tdlib.data.sim.drawing import stream
 
-VERSION = "1"
-"""Part of every run's identity. Raise it with any change to the pictures."""
 SIDE, CELLS = 32, 7
 HOSPITALS = [("train", 0.97), ("train", 0.97), ("train", 0.97), ("val", 0.5), ("test", 0.1)]
 """Each one's split, and how often its lens goes with the label."""
 SMEARS = {"train": 400, "id_val": 100, "val": 400, "test": 400}
-ABOUT = (
+CREDIT = (
     "Simulated blood smears from five hospitals, with a shortcut that the course's capstone asks you to find."
 )
 _Y, _X = np.mgrid[:SIDE, :SIDE] + 0.5
@@ -29,8 +28,8 @@ RIM = ((_X - SIDE / 2) ** 2 + (_Y - SIDE / 2) ** 2) / (SIDE**2 / 2)
 def read() -> Dataset:
     entries = []
     for number, (role, _) in enumerate(HOSPITALS):
-        own = ["train", "id_val"] if role == "train" else [role]
-        splits = np.repeat(own, [SMEARS[split] for split in own]).tolist()
+        roles = ["train", "id_val"] if role == "train" else [role]
+        splits = np.repeat(roles, [SMEARS[split] for split in roles]).tolist()
         entries += [(f"{number}/{n}", n % 2, f"hospital-{number}", split) for n, split in enumerate(splits)]
     return Dataset(
         name="sim-smears",
@@ -41,8 +40,8 @@ def read() -> Dataset:
         size=(SIDE, SIDE),
         table=pd.DataFrame(entries, columns=["image", "label", "domain", "split"]),
         read_image=_smear,
-        content=VERSION,
-        about=ABOUT,
+        content=of_library(f"{__name__}:read"),
+        credit=CREDIT,
     )
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from tdlib.data.dataset import Dataset, Unlabelled
 from tdlib.data.images import read_rgb
+from tdlib.data.verify import verified_content
 from tdlib.data.wilds import mirror
 from tdlib.data.wilds.release import Release, read_columns, require
-from tdlib.data.wilds.verify import verified_content
 from tdlib.errors import InputError, MissingData
 
 RELEASE = Release(
@@ -33,7 +33,9 @@ def read(data: Path) -> Dataset:
         if not (shards := mirror.shards(data)):
             raise
         folder = mirror.unpack(shards)
-        return _dataset(data, folder, read_columns(folder / RELEASE.table, ["image"], _NUMBERS), mirror.ABOUT)
+        return _dataset(
+            data, folder, read_columns(folder / RELEASE.table, ["image"], _NUMBERS), mirror.CREDIT
+        )
     rows = read_columns(folder / RELEASE.table, numbers=[*_PLACE, *_NUMBERS])
     return _dataset(data, folder, rows.assign(image=_paths(rows)))
 
@@ -78,6 +80,6 @@ def _dataset(data: Path, folder: Path, rows: pd.DataFrame, *notes: str) -> Datas
         table=table,
         read_image=lambda name: read_rgb(folder / name),
         content=verified_content(folder, table.image.tolist()),
-        about=RELEASE.about(table, *notes),
+        credit=RELEASE.describe(table, *notes),
         read_unlabelled=UNLABELLED.unlabelled(data, _unlabelled),
     )

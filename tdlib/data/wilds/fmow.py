@@ -7,8 +7,8 @@ import pandas as pd
 
 from tdlib.data.dataset import Dataset
 from tdlib.data.images import read_rgb
+from tdlib.data.verify import verified_content
 from tdlib.data.wilds.release import Release, read_columns, require
-from tdlib.data.wilds.verify import verified_content
 
 RELEASE = Release(
     name="fmow",
@@ -68,5 +68,5 @@ def read(data: Path) -> Dataset:
         table=table,
         read_image=lambda name: read_rgb(folder / RELEASE.images / name),
         content=verified_content(folder / RELEASE.images, table.image.tolist()),
-        about=RELEASE.about(table),
+        credit=RELEASE.describe(table),
     )

@@ -11,8 +11,8 @@ from tdlib.data.boxes import Box
 from tdlib.data.dataset import EMPTY, Dataset, Unlabelled
 from tdlib.data.detections import animal_categories, usual_threshold
 from tdlib.data.images import read_rgb
+from tdlib.data.verify import verified_content
 from tdlib.data.wilds.release import Release, read_columns, require
-from tdlib.data.wilds.verify import verified_content
 from tdlib.errors import InputError
 
 RELEASE = Release(
@@ -73,7 +73,9 @@ def read(data: Path) -> Dataset:
         read_image=lambda name: read_rgb(folder / RELEASE.images / name),
         read_mask=read_mask if masks else None,
         content=" ".join(content),
-        about=RELEASE.about(table, f"{len(masks):,} frames have a mask, and {boxed:,} a MegaDetector box."),
+        credit=RELEASE.describe(
+            table, f"{len(masks):,} frames have a mask, and {boxed:,} a MegaDetector box."
+        ),
         read_unlabelled=UNLABELLED.unlabelled(data, _unlabelled),
     )
 

@@ -10,7 +10,7 @@ from tdlib.data.wilds.unpack import unpack_once
 from tdlib.errors import InputError, some
 
 NAME = "wltjr1007/Camelyon17-WILDS"
-ABOUT = f"Read from the mirror {NAME}, which has not been compared with WILDS's own files."
+CREDIT = f"Read from the mirror {NAME}, which has not been compared with WILDS's own files."
 PREFIX = "mirror/"
 """How the names of its images begin."""
 _SHARD = re.compile(r"(train|validation|test)-\d{5}-of-(\d{5})\.parquet")

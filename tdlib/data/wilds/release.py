@@ -49,7 +49,7 @@ class Release(NamedTuple):
         places = [each / self.folder for each in (data, data.absolute().parent)]
         return cache(partial(read, folder)) if (folder := self._among(places)) else None
 
-    def about(self, table: pd.DataFrame, *notes: str) -> str:
+    def describe(self, table: pd.DataFrame, *notes: str) -> str:
         """The credit, and a warning if the splits are not of the official sizes."""
         found = table.split.value_counts()
         odd = [f"{found.get(s, 0):,} of {n:,} in {s}" for s, n in self.counts.items() if found.get(s) != n]

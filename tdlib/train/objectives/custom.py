@@ -16,7 +16,7 @@ class CustomObjective(Erm):
 
     def prepare(self) -> None:
         (part,) = (part for part in self.settings.spec.parts if part.source and not part.augmentation)
-        self.reference, head = part.objective, self.model.head
+        self.reference, head = part.objective.removeprefix(f"{usercode.GIVEN}:"), self.model.head
         sizes = dict(zip(SIZES, (head.in_features, head.out_features, int(self.domains)), strict=True))
         self.theirs = usercode.build(part.objective, part.source, part.arguments, **sizes)
         takes = usercode.arguments_of(self.theirs)

@@ -18,17 +18,17 @@ from tdlib.train.samplers import shuffled
 from tdlib.train.schedule import Schedule
 from tdlib.train.scoring import outputs
 
-Feed = Callable[[list[Rows], int], Batch]
+Collate = Callable[[list[Rows], int], Batch]
 """From a batch's rows, in parts, and its step."""
 
 
-def labelled(batches: Batches, earlier: Model | None, precision: str) -> Feed:
+def labelled(batches: Batches, earlier: Model | None, precision: str) -> Collate:
     return batches.for_training
 
 
-def pseudo_labelled(batches: Batches, teacher: Model | None, precision: str) -> Feed:
+def pseudo_labelled(batches: Batches, teacher: Model | None, precision: str) -> Collate:
     """The labelled images, and then as many unlabelled ones with the teacher's labels."""
-    if not (teacher and (dataset := batches.dataset.unlabelled)):  # A rehearsal has neither.
+    if not (teacher and (dataset := batches.dataset.unlabelled)):  # A smoke test has no teacher.
         return batches.for_training
     settings = batches.settings.model_copy(update={"seed": batches.settings.seed + 2**32})  # Other draws.
     others, everything = batches.of(settings, dataset), dataset.rows("train")
@@ -37,7 +37,7 @@ def pseudo_labelled(batches: Batches, teacher: Model | None, precision: str) -> 
     weakly = shown if settings.probe else (Flip()(images, rng=rng) for images in shown)
     labels = outputs(teacher.to(batches.device).eval(), weakly, precision).argmax(dim=1).numpy()
 
-    def feed(parts: list[Rows], step: int) -> Batch:
+    def collate(parts: list[Rows], step: int) -> Batch:
         (rows,) = sample(step)
         first, second = batches.for_training(parts, step), others.for_training([rows], step)
         guesses = one_hot(send(labels[rows], batches.device), len(dataset.classes)).float()
@@ -45,14 +45,14 @@ def pseudo_labelled(batches: Batches, teacher: Model | None, precision: str) -> 
         images, targets, domains = map(torch.cat, pairs)
         return Batch(images, targets, domains, [len(first.images), len(rows)])
 
-    return feed
+    return collate
 
 
-def crops(batches: Batches, earlier: Model | None, precision: str) -> Feed:
+def crops(batches: Batches, earlier: Model | None, precision: str) -> Collate:
     """Several views of each image. The batch has a part for each large one."""
     settings, small = batches.settings, small_size(batches.settings, batches.dataset.size)[::-1]
 
-    def feed(parts: list[Rows], step: int) -> Batch:
+    def collate(parts: list[Rows], step: int) -> Batch:
         if settings.probe:  # Its views were embedded beforehand.
             return batches.for_training(parts * settings.hparam("crops"), step)
         (rows,), rng = parts, np.random.default_rng([settings.seed, 3, step])
@@ -65,7 +65,7 @@ def crops(batches: Batches, earlier: Model | None, precision: str) -> Feed:
             random_views(images.repeat(few, 1, 1, 1), SMALL, small, rng) if few else None,
         )
 
-    return feed
+    return collate
 
 
 def small_size(settings: Settings, size: tuple[int, int]) -> tuple[int, int]:
@@ -74,13 +74,3 @@ def small_size(settings: Settings, size: tuple[int, int]) -> tuple[int, int]:
         return size
     share = min(max(96 / 448, 32 / min(size)), 1)
     return round(share * size[0]), round(share * size[1])
-
-
-def images_a_step(settings: Settings, size: tuple[int, int]) -> float:
-    """What a step costs, in whole images. A small crop counts by its area."""
-    if settings.spec.feed == "crops":
-        small = np.prod(small_size(settings, size)) / np.prod(size) * (not settings.probe)
-        return settings.batch_size * (
-            settings.hparam("crops") + settings.hparam("small_crops") * float(small)
-        )
-    return settings.batch_size * (2 if settings.spec.feed == "pseudo_labelled" else 1)

@@ -1,0 +1,61 @@
+"""Choosing the device, and the precision that it is good at."""
+
+import platform
+
+import torch
+
+from tdlib.errors import InputError
+
+
+def usable_gpus() -> int:
+    """The driver counts a card even where this build of torch cannot start it."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def choose_device(name: str) -> torch.device:
+    counts = {"cuda": usable_gpus(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    present = [kind for kind, count in counts.items() if count]
+    device = torch.device(present[0] if name == "auto" else name)
+    if (device.index or 0) >= counts[device.type]:
+        raise InputError(f"This machine has no device '{name}'. It has: {', '.join(present)}.")
+    return device
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return "bfloat16"
+    return "float32"
+
+
+def planned_precision(name: str, device: str) -> str:
+    """What a run will compute in. A cluster's login node has no GPU to ask, and counts on a recent one."""
+    if name != "auto":
+        return name
+    if device.startswith("cuda") and (torch.device(device).index or 0) >= usable_gpus():
+        return "bfloat16"
+    return choose_precision(name, choose_device(device) if device == "auto" else torch.device(device))
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    mixed = precision != "float32"
+    return torch.autocast(device.type, getattr(torch, precision) if mixed else None, enabled=mixed)
+
+
+def describe(device: torch.device) -> str:
+    return (
+        torch.cuda.get_device_name(device)
+        if device.type == "cuda"
+        else f"{device.type} ({platform.machine()})"
+    )
+
+
+def seed(device: torch.device, number: int) -> None:
+    """Seed what dropout draws from. `torch.manual_seed` also visits absent devices, which is slow."""
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(number)
+    else:
+        torch.manual_seed(number)
