@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: replicate real test test-quick test-slurm test-wheel lint lab notebooks docs
+.PHONY: replicate real test test-quick test-slurm test-wheel lint lab notebooks answers docs
 
 replicate: $(READY)
 	$(BIN)/tdlib replicate quick
@@ -40,7 +40,10 @@ docs: $(READY)
 	@echo "The site is outputs/site/index.html"
 
 notebooks: $(READY)
-	$(BIN)/python scripts/refresh_notebooks.py notebooks/*.ipynb
+	OMP_NUM_THREADS=1 $(BIN)/python scripts/refresh_notebooks.py notebooks/*.ipynb
+
+answers: $(READY)
+	$(BIN)/python scripts/refresh_notebooks.py --published notebooks/*.ipynb
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -1,6 +1,44 @@
-"""What the notebooks' lessons use: toys, plots, comparisons and checks. Training needs none of it."""
+"""What the notebooks use beside the library: their parameters, plots, checks and comparisons.
 
-from tdlib.course.answers import compare, evidence
-from tdlib.course.checking import agree, check, same_gradient
+Training needs none of it.
+"""
 
-__all__ = ["agree", "check", "compare", "evidence", "same_gradient"]
+from tdlib.course.checking import agree, check
+from tdlib.course.comparing import compare, try_augmentation
+from tdlib.course.edits import library_or_edit
+from tdlib.course.evidence import published, show_evidence
+from tdlib.course.parameters import load_data, outputs, read_parameters, read_settings
+from tdlib.course.plots import (
+    examples,
+    panels,
+    plot_curves,
+    progress_bar,
+    show,
+    show_draws,
+    show_images,
+    show_table,
+    sliders,
+)
+
+__all__ = [
+    "agree",
+    "check",
+    "compare",
+    "examples",
+    "library_or_edit",
+    "load_data",
+    "outputs",
+    "panels",
+    "plot_curves",
+    "progress_bar",
+    "published",
+    "read_parameters",
+    "read_settings",
+    "show",
+    "show_draws",
+    "show_evidence",
+    "show_images",
+    "show_table",
+    "sliders",
+    "try_augmentation",
+]

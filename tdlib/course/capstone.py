@@ -1,16 +1,13 @@
-"""Trying the reader's own augmentation on the simulated blood smears."""
+"""Judging the reader's own augmentation on the simulated blood smears."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
 
+from tdlib.augment.build import draw
 from tdlib.data import load_dataset
 from tdlib.data.sim.smears import RIM
-from tdlib.notebook import Experiment
-from tdlib.record import Run
-from tdlib.study.custom_methods import define
 
 
 def fault(augmentation: Callable) -> str:
@@ -18,14 +15,7 @@ def fault(augmentation: Callable) -> str:
     smears = load_dataset("sim-smears")
     rows = smears.rows("train")[:400]
     images, labels = torch.from_numpy(smears.images(rows)), smears.table.label[rows].to_numpy()
-    torch.manual_seed(0)
-    result = augmentation(images.clone())
-    if not (
-        isinstance(result, torch.Tensor) and result.dtype == torch.uint8 and result.shape == images.shape
-    ):
-        return (
-            "It must return a uint8 tensor of the shape that it was given. End with `.clamp(0, 255).byte()`."
-        )
+    result = draw(augmentation, smears, rows)
     if torch.equal(result, images):
         return "It returns the images as they were."
     grey = result.float().mean(dim=1).numpy()
@@ -41,10 +31,3 @@ def fault(augmentation: Callable) -> str:
     if after.abs().mean() < 0.3 * before.abs().mean():
         return "The shortcut is gone, but so is the fine detail, and a parasite is fine detail."
     return ""
-
-
-def train_with(experiment: Experiment, augmentation: Callable) -> Run:
-    """As a params file's own method is trained. An edit to the function trains it again."""
-    return experiment.train(
-        method="yours", definition=define("yours", {"augmentation": augmentation}, Path(), {})
-    )

@@ -1,36 +1,24 @@
-"""Checking a lesson's plain lines against the library, and a reader's exercise against worked cases."""
+"""Checking a lesson's arithmetic against the library, and a reader's exercise against worked cases."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from tdlib.course import capstone
 from tdlib.course.exercises import CASES
-from tdlib.errors import match_name
+from tdlib.errors import InputError, match_name
 
 
 def agree(lines: Any, library: Any, within: float = 1e-4) -> None:
+    """For lines that only explain the library, and so cannot be trained in its place."""
     mine, theirs = (torch.as_tensor(each).detach().double() for each in (lines, library))
-    if mine.shape != theirs.shape:
-        raise AssertionError(
-            f"These lines give the shape {tuple(mine.shape)}, and the library {tuple(theirs.shape)}."
+    if mine.shape != theirs.shape or not torch.allclose(mine, theirs, rtol=0, atol=within, equal_nan=True):
+        raise InputError(
+            "These lines and the library differ. They only explain it: an edit to them would not be trained."
         )
-    if not (gap := (mine - theirs).abs().max()) <= within:
-        raise AssertionError(f"These lines and the library differ by {gap:.3g}, and {within:g} is allowed.")
     print("These lines and the library agree.")
-
-
-def same_gradient(lines: Tensor, library: Tensor, model: nn.Module) -> None:
-    """Two losses train a model alike if they have the same gradient."""
-    gradients = (
-        torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
-        for loss in (lines, library)
-    )
-    mine, theirs = (torch.cat([part.flatten() for part in each]) for each in gradients)
-    agree(mine, theirs, within=1e-4 * float(theirs.abs().max()))
 
 
 def check(answer: Callable) -> None:

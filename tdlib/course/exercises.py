@@ -74,6 +74,13 @@ CASES: dict[str, list[tuple[tuple, Any, str]]] = {
             "Subtract the image's own mean, and divide by its own deviation, first.",
         ),
     ],
+    "hospital_gap": [
+        (
+            ([0.2, 0.4, 0.9, 0.5], ["A", "A", "B", "C"]),
+            0.6,
+            "Take each hospital's mean first: here 0.3, 0.9 and 0.5.",
+        ),
+    ],
     "solarize": [
         (([10, 200], 128), [10, 55], "Only the bright values are inverted."),
         (([127, 128], 128), [127, 127], "A value that equals the threshold is inverted too."),
@@ -217,6 +224,13 @@ CASES: dict[str, list[tuple[tuple, Any, str]]] = {
             ([[1.0, 0.0], [1.0, 0.0]], [[0.6, 0.4], [0.2, 0.8]], [True, False]),
             [[0.8, 0.2], [0.2, 0.8]],
             "`has_box` has one entry for each row, so give it a second axis: `has_box[:, None]`.",
+        ),
+    ],
+    "subtract_dark": [
+        (
+            ([[[10, 30]], [[20, 25]], [[60, 40]]],),
+            [[[0, 20]], [[0, 5]], [[20, 0]]],
+            "Each channel has its own least value, since the air adds more blue than red.",
         ),
     ],
     "posterise": [

@@ -1,8 +1,6 @@
 """Problems with two numbers in place of an image, so that what a method does can be drawn."""
 
-from collections.abc import Callable, Sequence
-from pkgutil import resolve_name
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import Tensor, nn
 
-from tdlib.settings import make_settings
+from tdlib.analyse.intervals import over_seeds
+from tdlib.course.plots import panels, show
+from tdlib.report.style import BLUE, GREY, ORANGE, RED
 from tdlib.train.batches import Batch
 from tdlib.train.models import ProbeHead
 
@@ -46,13 +46,13 @@ def layers(count: int) -> list[nn.Linear]:
     return made
 
 
-def fit(loss: Callable[[], Tensor], parts: Sequence[nn.Module], steps: int = 600) -> None:
+def fit(loss: Callable[[], Tensor], parts: Sequence[nn.Module], steps: int = 200) -> None:
     """Gradient descent. All parts but the first have weight decay, which keeps an adversary from circling."""
     groups = [
         {"params": part.parameters(), "weight_decay": 0.02 * (place > 0)} for place, part in enumerate(parts)
     ]
     optimizer = torch.optim.SGD(
-        [group | {"lr": 0.3 if place else 0.02} for place, group in enumerate(groups)]
+        [group | {"lr": 0.5 if place else 0.06} for place, group in enumerate(groups)]
     )
     for _ in range(steps):
         optimizer.zero_grad()
@@ -60,15 +60,36 @@ def fit(loss: Callable[[], Tensor], parts: Sequence[nn.Module], steps: int = 600
         optimizer.step()
 
 
-def library(method: str, **settings: Any) -> tuple[Any, Batch]:
-    """The library's own objective for a method, around a small model, and a batch from two domains."""
-    made = make_settings({"dataset": "sim-hospitals", "method": method, **settings})
-    points, labels, domains = two_domains((0.3, 0.8))
-    torch.manual_seed(0)
-    kind = resolve_name(f"tdlib.train.objectives.{made.spec.objective}")
-    return kind(ProbeHead(points, 2, adapter=True), made, 2, 0), Batch(
-        points, torch.eye(2)[labels], domains, [150, 150]
-    )
+def show_features(features: Mapping[str, Tensor], labels: Tensor, domains: Tensor) -> None:
+    """A panel for each set of features, and how far apart they hold the labels and the domains."""
+    plot, axes = panels(len(features), 2.9, 3.2, sharex=True, sharey=True)
+    for each, (title, found) in zip(axes, features.items(), strict=True):
+        points = found.detach()
+        for domain, label in np.ndindex(2, 2):
+            x, y = points[(domains == domain) & (labels == label)].T
+            name = f"domain {domain}, label {label}" if each is axes[0] else None
+            each.scatter(
+                x, y, 14, (BLUE, ORANGE)[domain], marker="ox"[label], alpha=0.6, linewidths=1, label=name
+            )
+        each.set(title=title, xlabel="Feature 1")
+        means = [[points[(domains == d) & (labels == y)].mean(dim=0) for y in (0, 1)] for d in (0, 1)]
+        by_label, by_domain = (means[0][0] - means[0][1]).norm(), (means[0][0] - means[1][0]).norm()
+        print(f"{title}: the labels lie {by_label:.1f} apart, and the domains {by_domain:.1f}.")
+    axes[0].set_ylabel("Feature 2")
+    plot.legend(loc="outside lower center", ncols=4 if len(features) > 2 else 2, fontsize=8)
+    show(plot)
+
+
+def small_model() -> ProbeHead:
+    return ProbeHead(two_domains()[0], 2, adapter=True)
+
+
+def batch(step: int) -> Batch:
+    """Random points in float64, from two domains or from three by turns."""
+    rng, parts = np.random.default_rng(step), [7, 6, 5][: 2 + step % 2]
+    points, labels = rng.normal(size=(sum(parts), 2)), rng.integers(2, size=sum(parts))
+    domains = np.repeat(rng.permutation(3)[: len(parts)], parts)
+    return Batch(torch.tensor(points), torch.tensor(np.eye(2)[labels]), torch.tensor(domains), parts)
 
 
 def many_runs(seeds: int, steps: int = 120) -> dict[tuple[str, str], NDArray]:
@@ -97,3 +118,22 @@ def many_runs(seeds: int, steps: int = 120) -> dict[tuple[str, str], NDArray]:
             log.setdefault((split, "accuracy"), []).append(right.sum(axis=1) / labels.shape[1])
             log.setdefault((split, "macro_f1"), []).append(f1.mean(axis=1))
     return {key: np.stack(scores, axis=1) for key, scores in log.items()}
+
+
+def show_gains(gains: NDArray, what: str) -> None:
+    """Many runs' gains, beside the noise of a single one."""
+    plot, axes = panels(width=6.5, height=2.6)
+    axes.hist(100 * gains, 25, color=BLUE)
+    axes.axvline(0, color=GREY)
+    axes.axvline(100 * gains.mean(), color=RED, label="mean")
+    axes.set(
+        xlabel=f"Test macro-F1 gained by {what} (points)", ylabel="Runs", title="Toy classifiers (simulated)"
+    )
+    axes.legend()
+    show(plot)
+    print(
+        f"The mean gain over {len(gains)} runs is {over_seeds(gains).text()} points, with its 95% interval."
+    )
+    print(
+        f"One run's gain has a standard deviation of {100 * gains.std():.1f}; {(gains < 0).sum()} runs lose."
+    )
