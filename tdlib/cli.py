@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from tdlib.errors import InputError
+from tdlib.errors import InputError, match_name
 
 app = typer.Typer(
     help="Replicate targeted augmentations, on simulators, real samples, WILDS or your own images.",
@@ -48,38 +48,37 @@ def run_study(
     as_json: Json = False,
     estimate: Estimate = False,
 ) -> None:
-    from tdlib.data.sources import SOURCES
-    from tdlib.study.listing import list_runs
-    from tdlib.study.params import read_study
-    from tdlib.study.plan import Planner
-
     if as_json and not (dry_run or estimate):
         raise InputError("--json goes with --dry-run or --estimate.")
     if dry_run and estimate:
         raise InputError("Give --dry-run or --estimate. Neither trains anything.")
-    params, tuning = read_study(study, methods, seeds, overrides or []), context.info_name == "tune"
-    if data and not any(SOURCES[arm.dataset].files for arm in params.arms):
-        unused = f"The study {params.name} reads no --data. For your images, run camera-traps or histology."
-        if data.is_file():
-            raise InputError(unused)
-        print(unused, file=sys.stderr)
-    planner = Planner((out or Path("outputs", params.name)).expanduser(), data)
+    if jobs is not None and jobs < 1:
+        raise InputError(f"Bad value {jobs} for --jobs: it must be 1 or more.")
+    on_slurm = match_name("executor", executor, ["local", "slurm"]) == "slurm"
+    trains, tuning = not (dry_run or estimate), context.info_name == "tune"
+    untouched = "torch" not in sys.modules
+
+    from tdlib.study import dry_run as listing
+    from tdlib.study.estimate import estimate_study
+    from tdlib.study.params import read_study
+    from tdlib.study.replicate import Replication, plan_study
+    from tdlib.study.warm_kernel import Launcher
+
+    if trains and not on_slurm:
+        Launcher.get(fork=untouched)
+    params = read_study(study, methods, seeds, overrides or [])
+    device = "auto" if not on_slurm else "cuda" if params.file.slurm.gpus else "cpu"
+    plan = plan_study(params, out, data, fetch=trains, device=device)
     if dry_run:
-        listing = list_runs(params, planner, tuning)
-        print(*listing.notes if as_json else (), sep="\n", end="\n" * as_json, file=sys.stderr)
-        return _show(listing, as_json)
-
-    from tdlib.study.replicate import Replication
-
-    if estimate:
-        from tdlib.study.estimate import estimate_study
-
-        return _show(
-            estimate_study(Replication(params, planner, jobs, "local", weights=False), tuning), as_json
-        )
-    work = Replication(params, planner, jobs, executor)
-    if not (work.tune() if tuning else work.replicate()[1]):
-        raise typer.Exit(1)
+        found = listing.dry_run(plan, tuning)
+        print(*found.notes if as_json else (), sep="\n", end="\n" * as_json, file=sys.stderr)
+        _show(found, as_json)
+    elif estimate:
+        _show(estimate_study(plan, jobs, tuning), as_json)
+    else:
+        work = Replication(plan, jobs, on_slurm)
+        if not (work.tune() if tuning else work.replicate()[1]):
+            raise typer.Exit(1)
 
 
 @app.command()
@@ -107,15 +106,23 @@ def export(folder: StudyDir) -> None:
 
 @app.command()
 def fetch(
-    name: Annotated[str, Argument(help="A sample, such as cct-night or brca-m2c, or a real study.")],
+    name: Annotated[
+        str, Argument(help="A sample, such as cct-night or brca-m2c, or a study that needs some.")
+    ],
     data: Annotated[
         Path | None, Option(help="Where to put it.  [default: TDLIB_DATA, or your cache]")
     ] = None,
 ) -> None:
     """Download a real sample from its public source."""
-    from tdlib.data.samples.fetch import fetch
+    from tdlib.data.samples.fetch import fetch, fetchable
+    from tdlib.study.params import packaged_studies, read_study
 
-    print(fetch(name, data))
+    is_file = Path(name).suffix.lower() in (".yaml", ".yml")
+    name = name if is_file else match_name("sample", name, [*fetchable(), *packaged_studies()])
+    wanted = [name] if name in fetchable() else [config.dataset for config in read_study(name).configs]
+    if not (wanted := [each for each in dict.fromkeys(wanted) if each in fetchable()]):
+        raise InputError(f"The study {name} has nothing to download.")
+    print(*dict.fromkeys(fetch(each, data) for each in wanted), sep="\n")
 
 
 @app.command()
@@ -183,6 +190,8 @@ def _show(result: Any, as_json: bool) -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # Windows would write redirected output in a narrow code page.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, OSError) as error:

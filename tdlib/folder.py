@@ -1,31 +1,37 @@
 """A study's folder, and `study.json`, its list of runs."""
 
+import json
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from tdlib import migrate
 from tdlib.errors import Damaged, InputError
-from tdlib.files import read_json, read_table, write_json, write_table
+from tdlib.files import read_table
 from tdlib.ledger import Ledger
 from tdlib.methods import Method
 from tdlib.record import Run
 
-FORMAT = 2
 DEFAULT_VARIANT = "default"
-FACTS = ("kind", "evidence", "metric", "classes", "about", "resampled_by")
-"""What it records of each dataset."""
+VARIANT_KEY = ["dataset", "method", "variant"]
+OUTPUTS = ("study.json", "results.csv", "claims.csv", "tuning.csv", "splits.csv", "report.html", "records/*")
+"""The files that make a study's report, and are enough to make it again."""
+_PACKED = ("confusion", "curves", "held_out")
 
 
 def method_facts(method: Method) -> dict[str, Any]:
-    """What a report needs of a user's own method, so that it never imports their code."""
+    """What a report needs of a custom method, so that it never imports the user's code."""
     return {"control": method.control, "at_evaluation": method.at_evaluation, "needs": method.needs}
 
 
-class Entry(NamedTuple):
+class RunRow(NamedTuple):
     run: str
-    """The name of its folder in `runs/`."""
+    """The name of its folder."""
     dataset: str
     method: str
     variant: str
@@ -44,15 +50,27 @@ class StudyFolder:
     def about(self) -> dict[str, Any]:
         if not (self.path / "study.json").is_file():
             raise InputError(f"{self.path} is not a study's folder: it has no study.json.")
-        return read_json(self.path / "study.json", FORMAT)
+        return migrate.read("study", self.path / "study.json")
+
+    @property
+    def about_if_any(self) -> dict[str, Any]:
+        """For a study that is about to write it: nothing, if it is absent or damaged."""
+        with suppress(Damaged):
+            return self.about if (self.path / "study.json").is_file() else {}
+        return {}
+
+    @property
+    def entries(self) -> list[RunRow]:
+        return [RunRow(**row) for row in self.about["runs"]]
 
     @property
     def ledger(self) -> Ledger:
-        return Ledger(self.path)
+        only_tuned = ["tuning.csv"] if (self.path / "tuning").is_dir() else []
+        return Ledger(self.path, self.about_if_any.get("inherited", only_tuned))
 
     @property
-    def entries(self) -> list[Entry]:
-        return [Entry(**entry) for entry in self.about["runs"]]
+    def outputs(self) -> list[Path]:
+        return [path for pattern in OUTPUTS for path in sorted(self.path.glob(pattern))]
 
     @property
     def runs_path(self) -> Path:
@@ -60,64 +78,88 @@ class StudyFolder:
         loose = not (self.path / "runs").is_dir() and any(self.path.glob("*/run.json"))
         return self.path if loose else self.path / "runs"
 
-    def run(self, name: str) -> Run:
-        return Run(self.runs_path / name)
-
-    def final_run(self, name: str) -> Run:
-        return Run(self.path / "final" / name)
-
-    def write_record(self, name: str, table: pd.DataFrame) -> None:
-        """Its count of rows is kept too, since a table that is cut at the end of a line still reads."""
-        counts = self._row_counts()
-        write_json(self._rows_path, {key: count for key, count in counts.items() if key != name})
-        write_table(self.record_path(name), table)
-        write_json(self._rows_path, counts | {name: len(table)})
-
-    def read_record(self, name: str) -> pd.DataFrame:
-        table = read_table(path := self.record_path(name))
-        written = (
-            read_json(self._rows_path, FORMAT).get(name, len(table))
-            if self._rows_path.exists()
-            else len(table)
-        )
-        if len(table) != written:
-            raise Damaged(f"{path} has {len(table):,} rows of the {written:,} that were written.")
-        return table
+    @property
+    def run_places(self) -> list[Path]:
+        """Where its runs lie. Earlier formats kept the trials apart."""
+        return [self.runs_path, *self.path.glob("tuning/")]
 
     @property
-    def _rows_path(self) -> Path:
-        return self.path / "records" / "rows.json"
+    def final_path(self) -> Path:
+        return self.path / "final"
 
-    def _row_counts(self) -> dict[str, int]:
-        try:
-            return read_json(self._rows_path, FORMAT)
-        except Damaged:
-            return {"format": FORMAT}
+    @property
+    def store_path(self) -> Path:
+        return self.path / "store"
 
-    def record_path(self, name: str) -> Path:
-        if name == "results":
-            return self.path / "results.csv"
-        return (
-            self.path
-            / "records"
-            / (f"{name}.csv.gz" if name in ("confusion", "curves", "held_out") else f"{name}.csv")
-        )
+    def run(self, name: str) -> Run:
+        runs = [Run(place / name) for place in self.run_places]
+        return next((run for run in runs if run.metadata_path.exists()), runs[0])
 
-    def picture_path(self, name: str) -> Path:
-        return self.path / "pictures" / f"{name}.png"
+    def final_run(self, name: str) -> Run:
+        return Run(self.final_path / name)
 
-    def finished(self) -> list[tuple[Entry, Run]]:
+    def finished(self) -> list[tuple[RunRow, Run]]:
         """The runs that count: each trained to its end, and its notebook did not fail."""
-        runs = [(entry, self.run(entry.run)) for entry in self.entries]
+        runs = [(row, self.run(row.run)) for row in self.entries]
         if damage := [each for _, run in runs if (each := run.corruption)]:
             raise Damaged(
                 f"{' '.join(damage[:5])} Copy it again, or run the study again to train that run anew."
             )
-        return [(entry, run) for entry, run in runs if run.finished and not run.failed_path.exists()]
+        return [(row, run) for row, run in runs if run.finished and not run.failed_path.exists()]
 
-    def write(self, entries: list[Entry], **about: Any) -> None:
-        runs = [entry._asdict() for entry in entries]
-        write_json(self.path / "study.json", {"format": FORMAT, **about, "runs": runs})
+    @property
+    def recorded(self) -> set[str]:
+        """The runs whose results its records hold, whether or not their folders are still there."""
+        with suppress(Damaged):
+            return set(self.read_record("runs").query("finished").run)
+        return set()
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """`tuning.csv`, if tdlib wrote one here."""
+        ours = (path := self.record_path("tuning")).exists() and self.ledger.wrote(path)
+        return read_table(path) if ours else pd.DataFrame(columns=[*VARIANT_KEY, "run", "status"])
+
+    def was_tuned(self, dataset: str, method: str, variant: str) -> bool:
+        """Whether a search for this variant was ever begun here."""
+        listed = self.trials[VARIANT_KEY].eq([dataset, method, variant]).all(axis=1).any()
+        return bool(listed) or any(self.path.glob(f"tuning/{dataset}-{method}-seed*"))
+
+    def record_path(self, name: str) -> Path:
+        if name in ("results", "tuning", "splits"):
+            return self.path / f"{name}.csv"
+        return self.path / "records" / (f"{name}.csv.gz" if name in _PACKED else f"{name}.csv")
+
+    def picture_path(self, name: str) -> Path:
+        return self.path / "pictures" / f"{name}.png"
+
+    def write_record(self, name: str, table: pd.DataFrame) -> None:
+        self.ledger.write(self.record_path(name), table, "aside")
+
+    def read_record(self, name: str) -> pd.DataFrame:
+        """A table that is cut at the end of a line still reads, so it is checked too."""
+        table, ledger = read_table(path := self.record_path(name)), self.ledger
+        counted = {} if (self.path / ledger.name).exists() else self.about_if_any.get("rows", {})
+        if (ledger.wrote(path) and not ledger.owns(path)) or counted.get(name, len(table)) != len(table):
+            raise Damaged(f"{path} was cut short or edited since it was written. Copy it again.")
+        return migrate.migrate(name, table)
+
+    def write(self, rows: list[RunRow], **about: Any) -> None:
+        about = {key: about[key] for key in about if key not in ("format", "runs", "inherited", "rows")}
+        content = {"format": migrate.FORMAT, **about, "runs": [row._asdict() for row in rows]}
+        self.ledger.write(self.path / "study.json", json.dumps(content, indent=1) + "\n", "aside")
 
     def amend(self, **about: Any) -> None:
-        write_json(self.path / "study.json", self.about | about)
+        self.write(self.entries, **self.about | about)
+
+    def keep_a_copy(self) -> Path:
+        """Of the report and the records, as a study's folder of its own within `earlier/`."""
+        copy = next(path for n in count(1) if not (path := self.path / "earlier" / str(n)).exists())
+        for path in [*self.outputs, *self.path.glob(self.ledger.name)]:
+            (target := copy / path.relative_to(self.path)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, target)
+        return copy
+
+
+Entry, FORMAT = RunRow, migrate.FORMAT
+FACTS = ("kind", "evidence", "metric", "classes", "about")

@@ -13,13 +13,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 import pandas as pd
 
 from tdlib.errors import InputError
-from tdlib.files import replacing, write_table
+from tdlib.files import replacing, table_bytes
 
 _TEXT = {".csv", ".html", ".ipynb", ".json", ".md", ".py", ".svg", ".tex", ".txt", ".yaml"}
 
@@ -70,7 +69,9 @@ class Ledger:
         If that one must be kept, `otherwise` says whether to refuse, to write `beside` it, or to move it
         `aside`, which suits a file that tdlib reads back by its name.
         """
-        content = _as_bytes(content, path.name)
+        if isinstance(content, pd.DataFrame):
+            content = table_bytes(content, gzip=path.suffix == ".gz")
+        content = content.encode() if isinstance(content, str) else content
         new = digest(path, content)
         same = path.is_file() and digest(path) == new
         if path.exists() and not same and (irreplaceable or not self.owns(path)):
@@ -125,14 +126,6 @@ class Ledger:
             ledger.write(lines)
             ledger.flush()
             os.fsync(ledger.fileno())
-
-
-def _as_bytes(content: bytes | str | pd.DataFrame, name: str) -> bytes:
-    if isinstance(content, pd.DataFrame):
-        with TemporaryDirectory() as folder:
-            write_table(Path(folder, name), content)
-            return Path(folder, name).read_bytes()
-    return content.encode() if isinstance(content, str) else content
 
 
 def _numbered(path: Path, mark: str, reusable: Callable[[Path], bool]) -> Path:

@@ -8,11 +8,9 @@ import pandas as pd
 import pytest
 import wilds_layouts as layouts
 
-from tdlib.data import load_dataset
-from tdlib.data.splits import resplit
 from tdlib.errors import InputError
-from tdlib.files import write_json, write_table
-from tdlib.folder import Entry, StudyFolder
+from tdlib.files import write_table
+from tdlib.folder import RunRow, StudyFolder
 from tdlib.settings import make_settings
 from tdlib.study.export import export
 from tdlib.train import train
@@ -41,9 +39,8 @@ def study_of(name, data, folder, **more):
         "seed": 2,
     }
     settings = make_settings(given | {"device": "cpu"} | more)
-    dataset = resplit(load_dataset(name, data, (32, 32)), seed=settings.split_seed)
-    run = train(settings, dataset, folder / "runs")
-    entry = Entry(run.folder.name, name, "erm", "default", 2, 0, 1, None)
+    run = train(settings, data, folder / "runs")
+    entry = RunRow(run.folder.name, name, "erm", "default", 2, 0, 1, None)
     StudyFolder(folder).write([entry])
     return entry, run
 
@@ -102,10 +99,28 @@ def test_a_run_that_no_longer_counts_is_named_and_its_files_go(study, capsys):
     folder, entry = study
     folder.write([entry, entry._replace(seed=3)])
     assert len(export(folder.path)) == 8
-    folder.write([entry, entry._replace(seed=3, run="never-started")])
+    shutil.copytree(folder.run(entry.run).folder, folder.run("one-that-failed").folder)
+    folder.run("one-that-failed").failed_path.touch()
+    folder.write([entry, entry._replace(seed=3, run="one-that-failed")])
     assert sorted(export(folder.path)) == sorted(folder.path.glob("leaderboard/*/*seed:2*"))
     assert not list(folder.path.glob("leaderboard/*/*seed:3*"))
-    assert "never-started" in capsys.readouterr().err
+    assert "one-that-failed" in capsys.readouterr().err
+
+
+def test_files_that_export_did_not_write_or_cannot_write_again_stay(study, capsys):
+    folder, entry = study
+    folder.write([entry, entry._replace(seed=3)])
+    ours = export(folder.path)
+    (theirs := ours[0].with_name("iwildcam_split:test_seed:9_epoch:best_pred.csv")).write_text("1\n")
+    folder.write([entry, entry._replace(seed=3, run="deleted-to-save-room")])
+    export(folder.path)
+    assert all(path.exists() for path in ours) and "Kept" in capsys.readouterr().err
+    folder.write([entry])
+    assert {*export(folder.path), theirs} == set(folder.path.glob("leaderboard/*/*"))
+    ours[0].write_text("edited")
+    with pytest.raises(InputError, match="has changed since"):
+        export(folder.path)
+    assert ours[0].read_text() == "edited"
 
 
 def test_what_cannot_be_exported(study, tmp_path):
@@ -124,9 +139,9 @@ def test_what_cannot_be_exported(study, tmp_path):
     step = run.selected_steps[run.rule()]
     write_table(run.predictions_path(step), run.predictions(step).query("split != 'test'"))
     refused("bytes of the")
-    write_json(run.about_path, run.about | {"files": run.sizes()})
+    run.amend(files={})
     refused("does not give the logged test score")
-    write_json(run.about_path, run.about | {"data": run.about["data"] | {"evidence": "simulated"}})
+    run.amend(data=run.metadata["data"] | {"evidence": "simulated"})
     refused("Only runs on WILDS")
     run.failed_path.touch()
     refused("no finished run")

@@ -3,71 +3,53 @@
 import inspect
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from tdlib import usercode
 from tdlib.definition import FOR_AUGMENTATIONS, FOR_OBJECTIVES, SIZES, Definition, Part
 from tdlib.errors import InputError, bad_value, match_name
 from tdlib.kinds import Need
 from tdlib.methods import HPARAMS, METHODS, Method
-from tdlib.study.sections import SETTINGS, listed, validated
+from tdlib.study.sections import PER_RUN, SETTINGS, MethodSection, Overrides
 
 _SUPPLIED = {"augmentation": {"dataset", *FOR_AUGMENTATIONS}, "objective": {*SIZES, *FOR_OBJECTIVES}}
 """The names that training fills in, which are therefore no parameters."""
-_RESERVED = {
-    *SETTINGS,
-    "seed",
-    "fold",
-    "method",
-    "seeds",
-    "tune",
-    "search",
-    "variants",
-    "trials",
-    "optional",
-    "refit",
-}
+_RESERVED = {*SETTINGS, *PER_RUN, *MethodSection.model_fields, *Overrides.model_fields} - HPARAMS
 _SAMPLERS = {method.sampler: name for name, method in METHODS.items() if method.family == "control"}
 _PLAIN: dict[Any, type] = {key: kind for kind in (int, float, bool, str) for key in (kind, kind.__name__)}
 
 
-class _Written(BaseModel):
-    augmentation: Any = None
-    objective: Any = None
-    compose: Any = None
-    at_evaluation: bool = False
-    sampler: str = "shuffled"
-    needs: Any = None
-    control: str | None = None
+def define_all(lists: Iterable[tuple[list[tuple[str, MethodSection]], Path]]) -> dict[str, Definition]:
+    """The methods that these lists define. Each list comes with the folder that its paths start from."""
+    defined: dict[str, Definition] = {}
+    for methods, folder in lists:
+        for name, section in methods:
+            if section.augmentation or section.objective or section.compose:
+                defined[name] = _define(name, section, folder, defined)
+    names = [*METHODS, *defined]
+    return {
+        name: each.model_copy(update={"control": each.control and match_name("control", each.control, names)})
+        for name, each in defined.items()
+    }
 
 
-DEFINING_KEYS = list(_Written.model_fields)
-
-
-def defines(section: Any) -> bool:
-    return isinstance(section, Mapping) and any(str(key).lower() in DEFINING_KEYS[:3] for key in section)
-
-
-def define(
-    name: str, section: Mapping[str, Any], folder: Path, earlier: Mapping[str, Definition]
-) -> Definition:
-    """`folder` is where its paths start from. It may compose the methods defined `earlier`."""
+def _define(name: str, written: MethodSection, folder: Path, earlier: Mapping[str, Definition]) -> Definition:
+    """It may compose the methods that were defined `earlier`."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
         raise InputError(f"A method's name has up to 40 letters, digits, - and _. Rename {name!r:.60}.")
     with suppress(InputError):
         name = match_name("method", name, [*METHODS, *earlier])
     if name in METHODS or name in earlier:
         raise InputError(f"There is a method called {name} already. Give yours another name.")
-    written = validated(_Written, {k: v for k, v in section.items() if str(k).lower() in DEFINING_KEYS})
     parts: list[Part] = []
     sampler = _SAMPLERS.get(match_name("sampler", written.sampler, ["shuffled", *_SAMPLERS]))
-    needs = [match_name("need", each, get_args(Need)) for each, _ in listed(written.needs)]
-    for typed, own in listed(written.compose):
+    needs = [match_name("need", each, get_args(Need)) for each, _ in written.needs]
+    for typed, own in written.compose:
         if own:
             raise InputError(f"In {name}, give the settings of {typed} beside `compose`, not within it.")
         if (other := match_name("method", typed, [*METHODS, *earlier])) in METHODS:
@@ -81,7 +63,7 @@ def define(
         parts.append(_part("objective", written.objective, folder, False))
     _check_composition(name, [part.method for part in parts])
     definition = Definition(parts=parts, sampler=sampler, needs=needs, control=written.control)  # type: ignore[arg-type]
-    return with_values(definition, section)
+    return with_values(definition, written.model_extra or {})
 
 
 def with_values(definition: Definition, values: Mapping[str, Any]) -> Definition:
@@ -103,14 +85,12 @@ def _part(role: Literal["augmentation", "objective"], target: Any, folder: Path,
     made = usercode.load(reference, source)
     names = list(usercode.arguments_of(made))[role == "augmentation" and not inspect.isclass(made) :]
     takes = tuple(name for name in names if name not in _SUPPLIED[role])
-    if clash := sorted((_RESERVED - HPARAMS).union(DEFINING_KEYS).intersection(takes)):
+    if clash := sorted(_RESERVED.intersection(takes)):
         raise InputError(f"{reference} has a parameter '{clash[0]}', which is a key of a study. Rename it.")
     return Part(role=role, target=reference, source=source, takes=takes, at_evaluation=always)
 
 
 def _check_composition(name: str, parts: list[Method]) -> None:
-    if not parts:
-        raise InputError(f"{name} needs an `augmentation`, an `objective` or methods to `compose`.")
     for what in ("objective", "sampler"):
         if sum(getattr(part, what) != getattr(Method, what) for part in parts) > 1:
             raise InputError(f"Two parts of {name} each have their own {what}, and a method has one.")

@@ -1,36 +1,30 @@
 """`--estimate`: what the rest of a study will cost on this machine. It writes nothing."""
 
-import io
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
 import joblib
 import psutil
+import torch
 
+from tdlib import devices
 from tdlib.augment.build import make_augmentation
 from tdlib.data import store
 from tdlib.data.dataset import Dataset
 from tdlib.data.pixels import CHANNELS
-from tdlib.needs import seen_by
-from tdlib.record import Run
-from tdlib.report.style import figure
-from tdlib.settings import Settings
+from tdlib.errors import InputError
 from tdlib.study import stopwatch
-from tdlib.study.execution import decoded_for, slots_for
-from tdlib.study.plan import Task
-from tdlib.study.replicate import Replication
-from tdlib.train import devices
+from tdlib.study.execution import check_machine, slots_for, to_store
+from tdlib.study.plan import Plan, Task
 from tdlib.train.schedule import Schedule
-from tdlib.train.stages import all_stages
 
-# What surrounds training is mostly Python, so it is counted in the time that one small plot takes to draw.
-_PLOTS_A_NOTEBOOK, _PLOTS_AN_EVALUATION, _PLOTS_A_DATASET, _PLOTS_A_RUN = 10, 1, 55, 2
-_ROW_BYTES, _NOTEBOOK_BYTES = 100, 150_000
-_DECIDE_THE_PACE = {
+_NOTEBOOK_SECONDS, _REPORT_SECONDS = 2, 5
+"""Allowances, and not timed: for what a notebook does besides training, and for a dataset's report."""
+_ROW_BYTES, _NOTEBOOK_BYTES = 100, 300_000
+_DECIDE_THE_THROUGHPUT = {
     *("dataset", "method", "definition", "pretraining", "size", "model", "frozen", "probe", "batch_size"),
     *("precision", "device", "crops", "small_crops"),
 }
@@ -71,131 +65,88 @@ def _duration(seconds: float) -> str:
     return f"{seconds / size:,.{int(size > 1)}f} {unit}"
 
 
-def estimate_study(work: Replication, tuning: bool) -> Estimate:
+def estimate_study(plan: Plan, jobs: int | None, tuning: bool) -> Estimate:
     """A few steps and one scoring batch are timed for each kind of run, and multiplied out."""
     started = time.time() - psutil.Process().create_time()  # The study will start as slowly as this did.
-    planner, tasks = work.planner, [task for task in _tasks(work, tuning) if not task.done]
-    stages = {
-        run: (settings, dataset)
-        for task in tasks
-        for settings, dataset in all_stages(task.settings, planner.dataset(task.settings))
-        if not (run := Run(task.run.folder.with_name(_name(settings, dataset)))).finished
-    }
-    slots = slots_for(tasks or work.searches[0].first_tasks, work.jobs)
-    plot, paces = stopwatch.seconds(_draw_a_plot, 3), dict[str, stopwatch.Pace]()
-    decoding = cache(lambda dataset, layer: stopwatch.decoding(dataset, layer, joblib.cpu_count()))
-    each, disk = defaultdict[str, float](float), 0.0
-    with stopwatch.as_busy_as(slots):
-        for run, (settings, dataset) in stages.items():
-            if (kind := settings.model_dump_json(include=_DECIDE_THE_PACE)) not in paces:
-                paces[kind] = stopwatch.pace(settings, dataset)
-            pace, seen = paces[kind], seen_by(settings, dataset)
-            schedule, left = Schedule(settings, len(seen.rows("train"))), 1 - run.progress
-            streams = settings.store == "never" and not seen.pixels.keeps and not settings.probe
-            reading = sum(decoding(dataset, layer) for layer in settings.spec.layers) if streams else 0
-            scored = [
-                sum(len(seen.rows(s)) for s in schedule.scored_at(step, seen.scored_splits))
-                for step in schedule.evaluations
-            ]
-            labelled = (
-                len(seen.unlabelled.table)
-                if seen.unlabelled and settings.spec.pretrain_stage == "teacher"
-                else 0
-            )
-            each["training"] += pace.start + left * schedule.steps * max(
-                pace.step, reading * settings.batch_size
-            )
-            each["scoring"] += left * (sum(scored) + labelled) * max(pace.scored_image, reading)
-            each["scoring"] += left * len(scored) * _PLOTS_AN_EVALUATION * plot
-            kept = min(
-                len(scored), 1 + len(seen.metrics) * sum(s.endswith("val") for s in seen.scored_splits)
-            )
-            disk += kept * (pace.weights + max(scored) * (_ROW_BYTES + 4 * len(seen.classes)))
-        each["embedding"], features = _embedding(list(stages.values()), work)
-    each["starting"] = len(tasks) * _PLOTS_A_NOTEBOOK * plot
+    plan.require_data()
+    if not (planned := plan.tasks(tuning)):
+        raise InputError(f"{plan.study.name} has nothing to {'tune' if tuning else 'run'}.")
+    check_machine(planned, here=True, weights=False)
+    tasks = [task for task in planned if task.asked_for]
+    left = {task.name: task for task in tasks if not task.run.finished and not task.done}
+    # The winning trial will be the first seed's run.
+    left = {name: t for name, t in left.items() if not t.provisional or t.role == "final" or t.settings.seed}
+    slots, usual = slots_for(list(left.values()) or planned, jobs), torch.get_num_threads()
+    torch.set_num_threads(slots[0].threads)
+    try:
+        work, disk, rates = _training(list(left.values()))
+        work["embedding"], features = _embedding(list(left.values()), plan)
+    finally:
+        torch.set_num_threads(usual)
 
-    seconds = {part: total / len(slots) for part, total in each.items()}
-    seconds["starting"] += started * (2 if tasks else 1)  # The kernels' server imports as much again.
-    unstored = _unstored(list(stages.values()), work)
-    seconds["decoding"] = sum(len(dataset.table) * decoding(dataset, layer) for dataset, layer in unstored)
-    reported = _PLOTS_A_DATASET * len({search.arm.dataset for search in work.searches}) + _PLOTS_A_RUN * len(
-        tasks
-    )
-    seconds["reporting"] = 0 if tuning else reported * plot
-    disk += sum(len(dataset.table) * CHANNELS[layer] * prod(dataset.size) for dataset, layer in unstored)
-    disk += features + len(tasks) * _NOTEBOOK_BYTES
-    most = {
-        part: max((getattr(pace, part) for pace in paces.values()), default=0)
-        for part in stopwatch.Pace._fields
-    }
-    disk += 3 * len(slots) * most["weights"]  # What a run that is under way keeps, to resume from.
-    memory = psutil.Process().memory_info().rss + len(slots) * most["memory"]
-    device = devices.describe(devices.choose_device(work.searches[0].arm.settings().device))
+    notebooks = len({task.name for task in tasks if task.role != "stage" and not task.done})
+    seconds = {part: total / len(slots) for part, total in work.items()}
+    seconds["starting"] = started + notebooks * _NOTEBOOK_SECONDS / len(slots)
+    seconds["decoding"] = 0
+    for dataset, layer in to_store(tasks, plan):
+        if layer not in store.attach(dataset, plan.folder.store_path).stored:
+            seconds["decoding"] += len(dataset.table) * _decoding(dataset, layer)
+            disk += len(dataset.table) * CHANNELS[layer] * prod(dataset.size)
+    seconds["reporting"] = 0 if tuning else _REPORT_SECONDS * len(plan.datasets)
+    most = stopwatch.Throughput(*map(max, zip(*rates, [0] * 5, strict=True)))
+    disk += features + notebooks * _NOTEBOOK_BYTES
+    disk += 3 * len(slots) * most.weights  # What a run that is under way keeps, to resume from.
+    memory = psutil.Process().memory_info().rss + len(slots) * most.memory
+    device = devices.describe(devices.choose_device(planned[0].settings.device))
     return Estimate(
-        len(stages), len(slots), device, seconds, disk / 1e9, memory / 1e9, most["device_memory"] / 1e9
+        len(left), len(slots), device, seconds, disk / 1e9, memory / 1e9, most.device_memory / 1e9
     )
 
 
-def _name(settings: Settings, dataset: Dataset) -> str:
-    return settings.run_name(seen_by(settings, dataset).fingerprint)
+@cache
+def _decoding(dataset: Dataset, layer: str) -> float:
+    return stopwatch.decoding(dataset, layer, joblib.cpu_count())
 
 
-def _tasks(work: Replication, tuning: bool) -> Iterator[Task]:
-    """Until a search has a winner, its first trial stands in for it."""
-    for search in work.searches:
-        tuned = bool(search.tasks and (tuning or search.arm.tune))
-        yield from search.waiting if tuned else ()
-        values = search.winner() or (search.values[0] if tuned else {})
-        for seed in range(0 if tuning else search.arm.seeds)[tuned:]:  # The winning trial is the first seed.
-            yield work.planner.task(search.arm.settings(seed=seed, fold=search.fold, **values))
-        if not tuning and search is work.searches[0] and work.study.refits(search.arm.dataset):
-            yield work.planner.task(search.arm.settings(**values, all_images=True, select="last"), "final")
+def _training(tasks: list[Task]) -> tuple[dict[str, float], float, list[stopwatch.Throughput]]:
+    """The seconds of training and of scoring, the bytes of the records, and what was timed."""
+    seconds, disk, rates = {"training": 0.0, "scoring": 0.0}, 0.0, {}
+    for task in tasks:
+        settings, dataset, left = task.settings, task.prepared.dataset, 1 - task.run.progress
+        if (kind := settings.model_dump_json(include=_DECIDE_THE_THROUGHPUT)) not in rates:
+            rates[kind] = stopwatch.throughput(task.prepared)
+        rate, schedule = rates[kind], Schedule(settings, len(dataset.rows("train")))
+        streams = settings.store == "never" and not dataset.pixels.keeps and not settings.probe
+        reading = sum(_decoding(dataset, layer) for layer in settings.spec.layers) if streams else 0
+        sizes = dataset.table.split.value_counts()
+        scored = [
+            sizes[schedule.scored_at(step, dataset.scored_splits)].sum() for step in schedule.evaluations
+        ]
+        pseudo_labelled = len(dataset.unlabelled.table) if settings.teacher and dataset.unlabelled else 0
+        seconds["training"] += left * schedule.steps * max(rate.step, reading * settings.batch_size)
+        seconds["scoring"] += left * (sum(scored) + pseudo_labelled) * max(rate.scored_image, reading)
+        rules = 1 + len(dataset.metrics) * len({"val", "id_val"}.intersection(dataset.scored_splits))
+        disk += min(len(scored), rules) * (
+            rate.weights + max(scored) * (_ROW_BYTES + 4 * len(dataset.classes))
+        )
+    return seconds, disk, list(rates.values())
 
 
-def _unstored(stages: list[tuple[Settings, Dataset]], work: Replication) -> list[tuple[Dataset, str]]:
-    """Each layer of pixels that is still to be decoded into the store."""
-    wanted = {
-        (part.fingerprint_without_splits, part.size, layer): (part, layer)
-        for settings, dataset in stages
-        if settings.store != "never"
-        for layer in settings.spec.layers
-        for part in decoded_for(settings, dataset, layer)
-    }
-    return [
-        each
-        for each in wanted.values()
-        if each[1] not in store.attach(each[0], work.folder.path / "store").stored
-    ]
-
-
-def _embedding(stages: list[tuple[Settings, Dataset]], work: Replication) -> tuple[float, float]:
+def _embedding(tasks: list[Task], plan: Plan) -> tuple[float, float]:
     """The probe's seconds and bytes. Runs share an image's features unless their augmentation differs."""
-    images: dict[tuple, tuple[int, Settings, Dataset]] = {}
-    for settings, dataset in (each for each in stages if each[0].probe):
-        method, backbone = settings.spec, (settings.dataset, settings.size, settings.model)
-        looks = {str(method.augmentation) if method.at_evaluation else "": len(dataset.table)}
-        if method.stochastic:  # What is drawn from the training rows differs from fold to fold.
-            own = settings.model_dump_json(include={"method", "definition", *method.parameters} - {"p"})
-            made = make_augmentation(settings, dataset)
-            fold = settings.fold if made.mixes or method.needs else None
-            count = len(dataset.table) if fold is None and dataset.folds > 1 else len(dataset.rows("train"))
-            looks |= {f"{own} {fold} {view}": count for view in range(settings.views)}
-        images |= {(backbone, look): (count, settings, dataset) for look, count in looks.items()}
-    rates = {}
-    for (backbone, _), (_, settings, dataset) in images.items():
-        if backbone not in rates:
-            rates[backbone] = stopwatch.embedding(settings, dataset)
-    costs = [
-        (count * rates[key[0]][0], count * (128 + 4 * rates[key[0]][1]))
-        for key, (count, *_) in images.items()
-    ]
-    seconds, size = sum(each[0] for each in costs), sum(each[1] for each in costs)
-    done = sum(path.stat().st_size for path in work.folder.path.glob("store/features-*/*.npy"))
+    images, examples = Counter[tuple](), {}
+    for task in (task for task in tasks if task.settings.probe):
+        settings, method, dataset = task.settings, task.settings.spec, task.prepared.dataset
+        examples[backbone := (settings.dataset, settings.size, settings.model)] = task.prepared
+        images |= Counter({(backbone, method.at_evaluation and settings.method): len(dataset.table)})
+        if method.stochastic:  # What is drawn from other training rows differs from fold to fold.
+            hparams = settings.model_dump_json(include={"method", "definition", *method.parameters} - {"p"})
+            by_fold = method.needs or make_augmentation(settings, dataset).mixes or dataset.folds == 1
+            count = len(dataset.rows("train")) if by_fold else len(dataset.table)
+            images |= Counter({(backbone, hparams, settings.fold * bool(by_fold)): count * settings.views})
+    rates = {backbone: stopwatch.embedding(prepared) for backbone, prepared in examples.items()}
+    seconds = sum(count * rates[key[0]][0] for key, count in images.items())
+    size = sum(count * (128 + 4 * rates[key[0]][1]) for key, count in images.items())
+    done = sum(path.stat().st_size for path in plan.folder.store_path.glob("features-*/*.npy"))
     left = max(1 - done / size, 0) if size else 0
     return left * seconds, left * size
-
-
-def _draw_a_plot() -> None:
-    plot = figure()
-    plot.subplots().plot([0, 1])
-    plot.savefig(io.BytesIO())

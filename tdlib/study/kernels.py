@@ -1,23 +1,32 @@
 """Executing runs' notebooks through papermill, several at a time, each in a kernel of its own."""
 
 import logging
+import re
 import tempfile
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from multiprocessing.process import BaseProcess
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any, NamedTuple
 
 import nbformat
 import papermill
 
-from tdlib.methods import ANY_METHOD
-from tdlib.study.params import packaged
-from tdlib.study.plan import Task
+from tdlib.record import Run
 from tdlib.study.warm_kernel import Slot, manager
 
-Outcomes = Generator[list[tuple[Task, str | None]], None, None]
-"""Again and again, the tasks that have just ended, each with the reason if it failed."""
+Outcome = tuple[str, str | None]
+"""The name of a run that has ended, and the reason if it failed."""
+
+
+class Job(NamedTuple):
+    notebook: Path
+    parameters: dict[str, Any]
+    run: Run
+
+    @property
+    def name(self) -> str:
+        return self.run.folder.name
 
 
 def share(jobs: int, cores: int, gpus: Sequence[str]) -> list[Slot]:
@@ -25,55 +34,63 @@ def share(jobs: int, cores: int, gpus: Sequence[str]) -> list[Slot]:
     return [Slot(max(cores // jobs, 1), gpus[job % len(gpus)] if gpus else None) for job in range(jobs)]
 
 
-def run_here(tasks: Sequence[Task], slots: Sequence[Slot]) -> Outcomes:
-    """Yields about once a second. Closing it kills the kernels, and leaves their runs to be resumed."""
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    free: SimpleQueue[Slot] = SimpleQueue()
-    for slot in slots:
-        free.put(slot)
-    kernels: dict[str, BaseProcess] = {}
+def imports_of(notebooks: Iterable[Path]) -> list[str]:
+    """The modules that their cells import."""
+    cells = [cell for path in notebooks for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    return re.findall(r"^(?:from|import) ([\w.]+)", "\n".join(cell.source for cell in cells), re.MULTILINE)
 
-    def execute(task: Task) -> tuple[Task, str | None]:
-        slot = free.get()
+
+class Kernels:
+    """Runs jobs on this machine, one for each slot."""
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)
+        self._free: SimpleQueue[Slot] = SimpleQueue()
+        for slot in slots:
+            self._free.put(slot)
+        self._pool, self._waiting = ThreadPoolExecutor(len(slots)), set[Future]()
+        self._killers: dict[str, Callable[[], None]] = {}
+
+    def submit(self, jobs: Sequence[Job]) -> None:
+        self._waiting |= {self._pool.submit(self._in_a_slot, job) for job in jobs}
+
+    def ended(self) -> list[Outcome]:
+        """Waits for up to a second."""
+        ended, self._waiting = wait(self._waiting, timeout=1, return_when="FIRST_COMPLETED")
+        return [future.result() for future in ended]
+
+    def close(self) -> None:
+        """Kill the kernels, and leave their runs to be resumed."""
+        waiting = {future for future in self._waiting if not future.cancel()}
+        while waiting:
+            for kill in list(self._killers.values()):
+                kill()
+            waiting = wait(waiting, timeout=0.2).not_done
+        self._pool.shutdown()
+
+    def _in_a_slot(self, job: Job) -> Outcome:
+        slot = self._free.get()
         try:
-            return task, _execute(task, slot, lambda kernel: kernels.update({task.name: kernel}))
+            return job.name, execute(job, slot, lambda kill: self._killers.update({job.name: kill}))
         finally:
-            kernels.pop(task.name, None)
-            free.put(slot)
-
-    with ThreadPoolExecutor(len(slots)) as pool:
-        waiting = {pool.submit(execute, task) for task in tasks}
-        try:
-            while waiting:
-                ended, waiting = wait(waiting, timeout=1, return_when="FIRST_COMPLETED")
-                yield [future.result() for future in ended]
-        finally:
-            waiting = {future for future in waiting if not future.cancel()}
-            while waiting:
-                for kernel in list(kernels.values()):
-                    kernel.kill()
-                waiting = wait(waiting, timeout=0.2).not_done
+            self._killers.pop(job.name, None)
+            self._free.put(slot)
 
 
-def without_lesson(path: Path) -> nbformat.NotebookNode:
-    """The cells that make the run. Those tagged `lesson` teach the method, and would train its controls."""
-    notebook = nbformat.read(path, 4)
-    notebook.cells = [cell for cell in notebook.cells if "lesson" not in cell.metadata.get("tags", [])]
-    return notebook
-
-
-def _execute(task: Task, slot: Slot, started: Callable[[BaseProcess], None]) -> str | None:
-    name = ANY_METHOD if task.settings.all_images else task.settings.spec.notebook
-    run, source = task.run, packaged("notebooks") / f"{name}.ipynb"
+def execute(
+    job: Job, slot: Slot, started: Callable[[Callable[[], None]], None] = lambda _: None
+) -> str | None:
+    """Leave the executed notebook in the run's folder, and return the reason if it failed."""
+    run = job.run
     run.folder.mkdir(parents=True, exist_ok=True)
     run.failed_path.unlink(missing_ok=True)
-    running, log = run.folder.absolute() / "running.ipynb", run.folder.absolute() / "kernel.log"
+    running, log = run.folder / "running.ipynb", run.folder / "kernel.log"
     with tempfile.TemporaryDirectory() as sockets:
         try:
             papermill.execute_notebook(
-                without_lesson(source),
+                nbformat.read(job.notebook, 4),
                 str(running).replace("{", "{{").replace("}", "}}"),  # papermill fills braces from parameters.
-                parameters=task.parameters,
+                parameters=job.parameters,
                 kernel_name="python3",
                 kernel_manager_class=manager(slot, Path(sockets), log, started),
                 shutdown_kernel="immediate",

@@ -1,5 +1,6 @@
 """Random search. It keeps no state: the trials follow from the study, and the winner from their records."""
 
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import Any
@@ -8,16 +9,13 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
-from tdlib.data.sources import SOURCES
+from tdlib.data.dataset import Dataset
 from tdlib.errors import InputError
+from tdlib.folder import VARIANT_KEY
 from tdlib.methods import PowerOfTen, Space, Uniform
-from tdlib.study.params import Arm, Study
-from tdlib.study.plan import Planner, Task
-
-
-def space_of(arm: Arm, study: Study) -> Space:
-    space = arm.spec.search.get(SOURCES[arm.dataset].kind, {}) if arm.search is None else arm.search
-    return {name: choices for name, choices in space.items() if name not in study.pinned}
+from tdlib.record import Run
+from tdlib.selection import selecting_split
+from tdlib.study.params import Config
 
 
 def draw(space: Space, trial: int) -> dict[str, Any]:
@@ -33,76 +31,78 @@ def draw(space: Space, trial: int) -> dict[str, Any]:
     return values
 
 
-def trials_of(arm: Arm, study: Study) -> list[dict[str, Any]]:
-    """Random draws; but if a params file lists so few choices that all fit in `trials`, each of them once."""
-    if not (space := space_of(arm, study)):
+def trials_of(config: Config, most: int) -> list[dict[str, Any]]:
+    """Random draws; but if a params file lists so few choices that all fit, each of them once."""
+    if not (space := config.space):
         return []
-    listed = arm.search and all(isinstance(choices, list) for choices in space.values())
-    if listed and prod(map(len, space.values())) <= study.trials:
+    listed = config.own_space and all(isinstance(choices, list) for choices in space.values())
+    if listed and prod(map(len, space.values())) <= most:
         return [dict(zip(space, values, strict=True)) for values in product(*space.values())]
-    return [draw(space, trial) for trial in range(study.trials)]
+    return [draw(space, trial) for trial in range(most)]
 
 
+def criterion(config: Config, dataset: Dataset) -> str:
+    """What the winner is chosen by: a split and a metric, a score that the run records, or `none`."""
+    if not config.own_space and (recorded := config.spec.tuned_by.get(dataset.kind)):
+        return recorded
+    if split := selecting_split(dataset.scored_splits):
+        return f"{split}:{dataset.metric}"
+    if config.own_space:
+        return "none"
+    raise InputError(f"{dataset.name} has no validation split to tune on.")
+
+
+@dataclass(frozen=True)
 class Search:
-    """The trials of one arm on one fold. Each fold has its own, since one's `val` is another's `test`."""
+    """The trials of one variant on one fold. Each fold has its own, since one's `val` is another's `test`."""
 
-    def __init__(self, arm: Arm, fold: int, study: Study, planner: Planner) -> None:
-        self.arm, self.fold, self.values = arm, fold, trials_of(arm, study)
-        self.dataset = planner.dataset(arm.settings(fold=fold))
-        self.blind = bool(arm.search and not {"val", "id_val"}.intersection(self.dataset.scored_splits))
-        """Whether there is no split to choose on. The first of the params file's trials then stands."""
-        self.values = self.values[:1] if self.blind else self.values
-        self.tasks = [planner.task(arm.settings(fold=fold, **values), "tuning") for values in self.values]
-        self.first_tasks = self.tasks if arm.tune and self.tasks else [planner.task(arm.settings(fold=fold))]
-        """What would be trained first."""
+    config: Config
+    fold: int
+    criterion: str
+    values: list[dict[str, Any]]
+    runs: list[Run]
 
     @property
-    def waiting(self) -> list[Task]:
-        return [task for task in self.tasks if not task.done and not task.run.diverged]
+    def complete(self) -> bool:
+        return all(run.finished or run.diverged for run in self.runs)
 
-    @property
-    def criterion(self) -> str:
-        """What the winner is chosen by. The probe is the lower the better."""
-        if not self.arm.search and (own := self.arm.spec.tuned_by.get(self.dataset.kind)):
-            return own
-        if self.blind:
-            return "none"
-        for split in ("val", "id_val"):
-            if split in self.dataset.scored_splits:
-                return f"{split}:{self.dataset.metric}"
-        raise InputError(f"{self.dataset.name} has no validation split to tune on.")
-
-    def merits(self) -> pd.Series:
+    def val_scores(self) -> pd.Series:
         """For each trial, a number that is the higher the better."""
-        return pd.Series(list(map(self._score, self.tasks))) * (-1 if self.criterion == "domain_probe" else 1)
+        return self._scores() * (-1 if self.criterion in self.config.spec.tuned_by.values() else 1)
+
+    def winner(self) -> int | None:
+        """The best trial; None until every trial has run."""
+        if not self.complete:
+            return None
+        if (scores := self.val_scores()).isna().all():
+            raise InputError(
+                f"Every trial of {self.config.variant.method} diverged. Pin a lower rate with --set lr=…"
+            )
+        return int(scores.argmax())
 
     def table(self) -> pd.DataFrame:
-        scores = pd.Series([self._score(task) for task in self.tasks])
-        if scores.isna().all():
-            raise InputError(f"Every trial of {self.arm.method} diverged. Pin a lower rate with --set lr=…")
-        best = self.merits().idxmax()
+        """Its rows of `tuning.csv`."""
+        scores = self._scores()
         columns = {
-            **{name: getattr(self.arm, name) for name in ("dataset", "method", "variant")},
+            **dict(zip(VARIANT_KEY, self.config.key, strict=True)),
             "fold": self.fold,
             "trial": scores.index,
-            "run": [task.name for task in self.tasks],
-            "status": np.where(scores.isna(), "failed", "finished"),
+            "run": [run.folder.name for run in self.runs],
+            "status": [
+                "finished" if run.finished else "failed" if run.diverged else "to run" for run in self.runs
+            ],
             "criterion": self.criterion,
             "value": scores,
-            "winner": scores.index == best,
+            "winner": scores.index == self.winner(),
         }
         return pd.DataFrame(columns).join(pd.DataFrame(self.values))
 
-    def winner(self) -> dict[str, Any] | None:
-        """The best trial's values; None until every trial has run."""
-        return self.values[self.table().winner.argmax()] if self.tasks and not self.waiting else None
+    def _scores(self) -> pd.Series:
+        return pd.Series([self._score(run) if run.finished else np.nan for run in self.runs])
 
-    def _score(self, task: Task) -> float:
-        if not task.run.finished:
-            return np.nan
-        if self.criterion == "domain_probe":
-            return task.run.about["domain_probe"]
-        if self.blind:
+    def _score(self, run: Run) -> float:
+        if self.criterion in self.config.spec.tuned_by.values():
+            return run.metadata[self.criterion]
+        if self.criterion == "none":
             return 0
-        scores = task.run.scores(task.settings.select).set_index(["split", "metric"]).value
-        return scores[tuple(self.criterion.split(":"))]
+        return run.scores().set_index(["split", "metric"]).value[tuple(self.criterion.split(":"))]

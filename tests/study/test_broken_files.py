@@ -10,7 +10,6 @@ from small_runs import files, run
 
 from tdlib.errors import InputError, WriteError
 from tdlib.files import read_yaml
-from tdlib.notebook import Experiment
 from tdlib.own.predict import predict_files
 from tdlib.report import write_report
 from tdlib.study import execution, run_study
@@ -79,7 +78,7 @@ def test_and_in_format_1(tmp_path, pattern):
         write_report(study)
 
 
-def test_running_the_study_again_mends_everything(finished, out):
+def test_running_the_study_again_mends_everything(finished, out, no_page):
     first, second = sorted(out.glob("runs/*"))
     damaged = [
         next(first.glob("weights/*")),
@@ -87,11 +86,12 @@ def test_running_the_study_again_mends_everything(finished, out):
         next(out.glob("store/*.npy")),
         out / "study.json",
     ]
-    for path in [*damaged, out / "results.csv", out / "records" / "rows.json"]:
+    for path in [*damaged, out / "results.csv", out / "records" / "runs.csv"]:
         cut(path)
     run_study(STUDY, data=finished / "survey.csv", out=out)
     for path in [*damaged, out / "results.csv"]:
         assert path.read_bytes() == (finished / "out" / path.relative_to(out)).read_bytes()
+    assert (out / "results-kept.csv").exists()
 
 
 def test_a_cut_state_trains_from_the_start(tmp_path, monkeypatch):
@@ -120,11 +120,6 @@ def test_a_study_stops_if_its_data_changes(tmp_path, monkeypatch, what):
     assert not (tmp_path / "out" / "report.html").exists() and not list(tmp_path.glob("out/store/*.npy"))
 
 
-def test_a_notebook_never_trains_another_run_than_was_planned():
-    with pytest.raises(InputError, match="changed since"):
-        Experiment("erm", {"dataset": "sim-land", "planned": "sim-land-erm-seed0-0123456789"})
-
-
 def test_a_failed_write_names_the_file_and_the_cause_and_leaves_nothing(tmp_path):
     run(tmp_path / "warm", steps=1)
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -137,13 +132,18 @@ def test_a_failed_write_names_the_file_and_the_cause_and_leaves_nothing(tmp_path
     assert not list(tmp_path.rglob(".partial-*"))
 
 
-def test_a_store_that_cannot_be_written_gives_way_to_the_files(finished, tmp_path, monkeypatch, capsys):
+def test_a_store_that_cannot_be_written_gives_way_to_the_files(
+    finished, tmp_path, monkeypatch, capsys, no_page
+):
     def full(*_):
         raise OSError(122, "Disk quota exceeded")
 
     monkeypatch.setattr("numpy.lib.format.write_array_header_1_0", full)
-    report = run_study(STUDY, data=finished / "survey.csv", out=tmp_path)
-    assert "Disk quota exceeded. Reading from the files" in capsys.readouterr().err and report.path.exists()
+    run_study(STUDY, data=finished / "survey.csv", out=tmp_path)
+    assert (
+        "Disk quota exceeded. Reading from the files" in capsys.readouterr().err
+        and (tmp_path / "results.csv").exists()
+    )
     assert not list(tmp_path.glob("store/*.npy"))
 
 

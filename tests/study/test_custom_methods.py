@@ -17,10 +17,11 @@ from tdlib.augment import RandAugment, StainJitter
 from tdlib.cli import app
 from tdlib.errors import InputError
 from tdlib.own.predict import predict_files
+from tdlib.run import prepare
 from tdlib.study import run_study
-from tdlib.study.listing import list_runs
+from tdlib.study.dry_run import dry_run
 from tdlib.study.params import read_study
-from tdlib.study.plan import Planner
+from tdlib.study.plan import Plan
 from tdlib.study.tuning import trials_of
 from tdlib.train import train
 from tdlib.train.loop import Trainer
@@ -90,8 +91,12 @@ def study(tmp_path):
     return read
 
 
-def first_batch(arm):
-    trainer = Trainer(arm.settings(), small("sim-hospitals"))
+def name_of(settings):
+    return prepare(settings, small("sim-hospitals")).name
+
+
+def first_batch(config):
+    trainer = Trainer(prepare(config.settings(), small("sim-hospitals")))
     rows = trainer.batches.dataset.rows("train")
     return trainer.batches.plain(rows), trainer.batches.for_training([rows], 1).images
 
@@ -99,13 +104,13 @@ def first_batch(arm):
 def test_parameters_reach_the_code_from_the_file_a_variant_a_search_and_set(study):
     text = "mine: {augmentation: 'mine.py:Posterise', bits: 3, alpha: -1, variants: {a: {}, b: {bits: 1}}}"
     for options, masks in [({}, [224, 128]), ({"overrides": ["bits=2"]}, [192, 192])]:
-        for arm, mask in zip(study(text, **options).arms, masks, strict=True):
-            plain, shown = first_batch(arm)
+        for config, mask in zip(study(text, **options).configs, masks, strict=True):
+            plain, shown = first_batch(config)
             assert shown.equal(plain & mask)
     searched = study("mine: {augmentation: 'mine.py:Posterise', search: {bits: [1, 2], lr: [1, 2]}}")
-    (arm,) = searched.arms
-    tried = [arm.settings(**values) for values in trials_of(arm, searched)]
-    assert arm.tune and [(each.spec.parts[0].arguments["bits"], each.lr) for each in tried] == [
+    (config,) = searched.configs
+    tried = [config.settings(**values) for values in trials_of(config, searched.trials)]
+    assert config.tune and [(each.spec.parts[0].arguments["bits"], each.lr) for each in tried] == [
         (1, 1),
         (1, 2),
         (2, 1),
@@ -114,14 +119,14 @@ def test_parameters_reach_the_code_from_the_file_a_variant_a_search_and_set(stud
 
 
 def test_p_gates_it_for_each_image(study):
-    plain, shown = first_batch(study("mine: {augmentation: 'mine.py:Posterise', p: 0.5}").arms[0])
+    plain, shown = first_batch(study("mine: {augmentation: 'mine.py:Posterise', p: 0.5}").configs[0])
     changed = (shown != plain).flatten(1).any(dim=1)
     assert 8 < changed.sum() < 28 and shown[changed].equal(plain[changed] & 240)
 
 
 def test_composed_methods_apply_in_order(study):
     plain, shown = first_batch(
-        study("both: {compose: [stain_jitter, randaugment], sigma: 0.2, k: 1}").arms[0]
+        study("both: {compose: [stain_jitter, randaugment], sigma: 0.2, k: 1}").configs[0]
     )
     rng = np.random.default_rng([0, 3, 1])
     assert shown.equal(RandAugment(1)(StainJitter(0.2)(plain, rng=rng), rng=rng))
@@ -129,7 +134,7 @@ def test_composed_methods_apply_in_order(study):
 
 def test_a_runs_name_follows_the_code_and_what_it_imports_but_not_its_place(study, tmp_path):
     def name(path=tmp_path):
-        return read_study(str(path / "s.yaml")).arms[0].settings().run_name("data")
+        return name_of(read_study(str(path / "s.yaml")).configs[0].settings())
 
     (tmp_path / "beside.py").write_text("X = 1")
     (tmp_path / "mine.py").write_text("import beside\n" + CODE)
@@ -144,7 +149,9 @@ def test_a_runs_name_follows_the_code_and_what_it_imports_but_not_its_place(stud
 
 
 def test_a_resumed_run_equals_an_unbroken_one(study, tmp_path, monkeypatch):
-    settings = study("mine: {augmentation: 'mine.py:noise', objective: 'mine.py:Centred'}").arms[0].settings()
+    settings = (
+        study("mine: {augmentation: 'mine.py:noise', objective: 'mine.py:Centred'}").configs[0].settings()
+    )
     tissue, step = small("sim-hospitals"), Trainer.step
 
     def dying(self, batch, number):
@@ -185,9 +192,9 @@ def test_a_resumed_run_equals_an_unbroken_one(study, tmp_path, monkeypatch):
         ("compose: [flip], needs: [backgrounds]", "suits mine"),
     ],
 )
-def test_a_fault_is_shown_before_any_run(study, section, message, tmp_path):
+def test_a_fault_is_shown_before_any_run(study, section, message, tmp_path, slices):
     with pytest.raises(InputError, match=message):
-        list_runs(study(f"mine: {{{section}}}"), Planner(tmp_path / "out", None), False)
+        dry_run(Plan(study(f"mine: {{{section}}}"), tmp_path / "out"))
 
 
 def test_a_syntax_error_and_a_taken_name_are_shown(study, tmp_path):
@@ -199,10 +206,10 @@ def test_a_syntax_error_and_a_taken_name_are_shown(study, tmp_path):
 
 
 def test_methods_adds_a_built_in_one_with_the_studys_settings(study):
-    arms = study(
+    configs = study(
         "erm: {lr: 1}, mine: {augmentation: 'tdlib.augment:StainJitter', sigma: 0}", methods="irm,mine"
-    ).arms
-    assert [(arm.method, arm.wanted, arm.settings().steps) for arm in arms] == [
+    ).configs
+    assert [(config.variant.method, config.wanted, config.settings().steps) for config in configs] == [
         ("erm", False, 6),
         ("mine", True, 6),
         ("irm", True, 6),
@@ -229,7 +236,7 @@ def test_it_runs_in_kernels_and_is_reported_and_predicted_with_once_its_file_is_
 
 
 @pytest.mark.slow
-def test_a_class_from_python_is_run_and_reported_and_an_edit_trains_again(tmp_path):
+def test_a_class_from_python_is_run_and_reported_and_an_edit_trains_again(tmp_path, slices):
     def invert(by):
         class Invert:
             def __call__(self, images):
@@ -256,9 +263,14 @@ def test_a_class_without_a_file_has_the_same_hash_in_every_process():
 
 
 def test_the_moving_paste_keeps_the_whole_animal_at_another_size_and_place():
-    (arm,) = (arm for arm in read_study(str(EXAMPLES / "moving_paste.yaml")).arms if arm.definition)
-    settings = arm.settings(dataset="sim-cameras", model="small_cnn", pretrained=False, probe=False)
-    paste, rng = Trainer(settings, small("sim-cameras")).batches.augmentation.change, np.random.default_rng(0)
+    (config,) = (
+        config for config in read_study(str(EXAMPLES / "moving_paste.yaml")).configs if config.definition
+    )
+    settings = config.settings(dataset="sim-cameras", model="small_cnn", pretrained=False, probe=False)
+    paste, rng = (
+        Trainer(prepare(settings, small("sim-cameras"))).batches.augmentation.change,
+        np.random.default_rng(0),
+    )
     layers = torch.zeros(4, 60, 80)
     layers[:, 2:14, 60:76] = 255
     moved = [paste.move(layers, rng)[3] / 255 for _ in range(50)]
@@ -276,14 +288,14 @@ def test_a_local_model_is_named_by_its_content_and_uses_its_own_scale(tmp_path):
         f"{HEAD}methods: [erm]\npretrained: true\nmodel: local-dir:weights"
     )
     shutil.copytree(tmp_path / "a", tmp_path / "b")
-    one, other = (read_study(str(tmp_path / each / "s.yaml")).arms[0].settings() for each in "ab")
-    assert one.run_name("") == other.run_name("")
-    first = next(Trainer(one, small("sim-hospitals")).objective.parameters())
+    one, other = (read_study(str(tmp_path / each / "s.yaml")).configs[0].settings() for each in "ab")
+    assert name_of(one) == name_of(other)
+    first = next(Trainer(prepare(one, small("sim-hospitals"))).objective.parameters())
     assert first.equal(next(model.parameters()))
     run = train(one, small("sim-hospitals"), tmp_path)
-    assert run.about["input_scale"]["mean"] == [0.1] * 3
+    assert run.metadata["input_scale"]["mean"] == [0.1] * 3
     shutil.rmtree(tmp_path / "a")
     assert predict_files(run.folder, run.examples_path, tmp_path / "labels.csv") == []
     config = tmp_path / "b" / "weights" / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"global_pool": "max"}))
-    assert other.run_name(small("sim-hospitals").fingerprint) != run.folder.name
+    assert name_of(other) != run.folder.name

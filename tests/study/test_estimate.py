@@ -1,61 +1,67 @@
 """`--estimate` counts the work that is left. Its times belong to the benchmarks."""
 
 import json
+from itertools import count
 
 import pytest
+from small_runs import small
+from typer.testing import CliRunner
 
-from tdlib.study import stopwatch
+from tdlib.cli import app
+from tdlib.study import run_study
 from tdlib.study.estimate import estimate_study
 from tdlib.study.params import read_study
-from tdlib.study.plan import Planner
-from tdlib.study.replicate import Replication
-from tdlib.train import train
+from tdlib.study.plan import Plan
+from tdlib.train.loop import Trainer
 
-STUDY = {"datasets": ["sim-hospitals"], "size": 16, "steps": 10, "seeds": 2, "evaluations": 2}
+STUDY = {"datasets": ["sim-hospitals"], "steps": 10, "seeds": 2, "evaluations": 2, "batch_size": 8}
+pytestmark = pytest.mark.usefixtures("slices")
 
 
 def estimate(folder, methods, **settings):
-    work = Replication(
-        read_study(STUDY | settings, methods), Planner(folder, None, notebooks=False), 1, "local"
-    )
-    return work, estimate_study(work, tuning=False)
+    return estimate_study(Plan(read_study(STUDY | settings, methods), folder, notebooks=False), 1, False)
 
 
-@pytest.fixture
-def fixed_pace(monkeypatch):
-    """A step takes a second, a scored image a millisecond, and nothing else any time."""
-    monkeypatch.setattr(stopwatch, "pace", lambda *_: stopwatch.Pace(0, 1, 0.001, 10**6, 0, 0))
-    monkeypatch.setattr(stopwatch, "seconds", lambda *_: 0)
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The real work is done, but whatever is timed takes three seconds."""
+    monkeypatch.setattr("tdlib.study.stopwatch.perf_counter", count(0, 3).__next__)
 
 
-def test_steps_and_scored_images_are_multiplied_out(fixed_pace, tmp_path):
-    _, found = estimate(tmp_path, ["erm", "flip"])
-    assert found.runs == 4 and found.seconds["training"] == 40
-    assert found.seconds["scoring"] == pytest.approx(4 * 2 * 1280 * 0.001)
+def test_a_few_real_steps_are_multiplied_out(tmp_path, monkeypatch):
+    taken, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda self, *rest: taken.append(self.settings) or step(self, *rest))
+    found = estimate(tmp_path, ["erm", "flip"], steps=1000)
+    assert [settings.method for settings in taken] == ["erm", "erm", "flip", "flip"]
+    assert found.runs == 4 and found.seconds["training"] == 4 * 1000 * 3
+    assert found.seconds["scoring"] == pytest.approx(4 * 2 * 20 * 3 / (2**19 // (32 * 16)))
+    assert found.seconds["decoding"] == pytest.approx(len(small("sim-hospitals").table) * 3 / 32)
     assert not list(tmp_path.iterdir())
 
 
-def test_trials_and_stages_count_once_and_finished_runs_not_at_all(fixed_pace, tmp_path):
-    assert estimate(tmp_path, {"erm": {"search": {"lr": [0.1, 0.2, 0.3]}}})[1].runs == 3 + 1
-    assert estimate(tmp_path, ["noisy_student", "swav"])[1].runs == 8
-    work, shared = estimate(tmp_path, ["erm", "noisy_student"])
-    (task,) = work.searches[0].first_tasks
-    train(task.settings, work.planner.dataset(task.settings), task.run.folder.parent)
-    assert (shared.runs, estimate(tmp_path, ["erm", "noisy_student"])[1].runs) == (4, 3)
+def test_it_counts_the_runs_that_the_study_then_trains_and_bounds_its_disk(tmp_path, no_page):
+    methods = {"erm": {}, "flip": {"search": {"lr": [0.1, 0.2, 0.3]}}, "noisy_student": {}, "swav": {}}
+    before = estimate(tmp_path, methods, steps=2)
+    run_study(STUDY | {"steps": 2}, methods, out=tmp_path)
+    assert before.runs == len(list(tmp_path.glob("runs/*"))) == 2 + (3 + 1) + 2 + (1 + 2)
+    written = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) / 1e9
+    assert written < before.disk_gb < 4 * written
+    assert estimate(tmp_path, methods, steps=2).runs == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("probe", [False, True])
 def test_every_kind_of_run_can_be_timed(probe, tmp_path):
     methods = ["copy_paste_same_y", "crop_and_frame", "cdan", "noisy_student", "swav"]
-    _, found = estimate(tmp_path, methods, datasets=["sim-cameras"], probe=probe, batch_size=4)
-    assert found.seconds["training"] > 0 and (found.seconds["embedding"] > 0) == probe
+    found = estimate(tmp_path, methods, datasets=["sim-cameras"], probe=probe, seeds=1)
+    assert found.runs == 5 + 2 and found.seconds["training"] == 7 * 10 * 3
+    dataset = small("sim-cameras")
+    at_least = 2 * len(dataset.table) + len(dataset.rows("train"))  # As they are, cropped, and pasted.
+    assert found.seconds["embedding"] >= at_least * 3 / 32 if probe else found.seconds["embedding"] == 0
 
 
-@pytest.mark.slow
-def test_the_command_prints_json_alone(tdlib, tmp_path):
-    done = tdlib("replicate", "quick", "--methods", "erm", "--estimate", "--json", "--out", tmp_path / "out")
-    found = json.loads(done.stdout)
-    assert (
-        all(found[key] > 0 for key in ("hours", "disk_gb", "memory_gb")) and not (tmp_path / "out").exists()
-    )
+def test_the_command_prints_json_alone(tmp_path):
+    arguments = ["replicate", "--methods", "erm", "--estimate", "--json", "--out", str(tmp_path / "out")]
+    found = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+    assert found["runs"] == 6 and found["hours"] == pytest.approx(sum(found["hours_by_part"].values()))
+    assert found["hours_by_part"]["training"] * found["jobs"] == pytest.approx(3 * (400 + 200) * 3 / 3600)
+    assert 0.1 < found["memory_gb"] < 100 and not (tmp_path / "out").exists()

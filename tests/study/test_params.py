@@ -5,10 +5,9 @@ import pytest
 
 from tdlib.errors import InputError
 from tdlib.methods import METHODS
-from tdlib.settings import make_settings
-from tdlib.study.listing import list_runs
+from tdlib.study.dry_run import dry_run
 from tdlib.study.params import packaged, read_study
-from tdlib.study.plan import Planner
+from tdlib.study.plan import Plan
 
 CLEAN = "datasets: [sim-hospitals]\nmethods: [erm, stain_jitter]\nlr: 0.00001\npretrained: false\nseeds: 2\n"
 
@@ -19,7 +18,7 @@ def study_of(tmp_path, text, **options):
 
 
 def described(study):
-    return [(arm.settings(), arm.variant, arm.seeds) for arm in study.arms]
+    return [(each.settings(), each.variant, each.seeds) for each in study.configs]
 
 
 @pytest.mark.parametrize(
@@ -61,8 +60,16 @@ def test_a_file_as_people_type_it_is_the_same_study(tmp_path, text):
         (CLEAN.replace("seeds: 2", "seeds: 0"), "for seeds"),
         (CLEAN.replace("erm,", "erm: {sigma: 0.1},"), "erm has no setting 'sigma'"),
         (CLEAN.replace("erm,", "crop,"), "suits crop"),
-        (CLEAN.replace("erm,", "erm, ERM,"), "listed twice"),
+        (CLEAN.replace("erm,", "erm, ERM,"), "given twice"),
         (CLEAN.replace("sim-hospitals", "sim-hospital"), "Did you mean 'sim-hospitals'"),
+        (CLEAN + "slurm: {options: {job-name: x}}", "cannot follow jobs"),
+        (CLEAN + "titel: x", "Did you mean 'title'"),
+        (CLEAN + "refit: perhaps", "Bad value 'perhaps' for refit"),
+        (CLEAN.replace("erm,", "erm: {variant: {a: {}}},"), "Did you mean 'variants'"),
+        (CLEAN.replace("erm,", "erm: {variants: [a]},"), "for variants"),
+        (CLEAN.replace("erm,", "erm: {control: flip},"), "`control` goes with"),
+        (CLEAN.replace("erm,", "erm: {search: {lr: 0.1}},"), "list of choices"),
+        (CLEAN.replace("erm,", "erm: {search: {lrr: [1]}},"), "Did you mean 'lr'"),
         ("methods: [erm", "as YAML"),
         ("- erm", "key: value"),
         ("", "needs `datasets` and `methods`"),
@@ -82,31 +89,32 @@ def test_the_most_particular_setting_wins(tmp_path):
       flip:
       erm: {lr: 3, seeds: 7, variants: {"007": {}, b: {lr: 4, steps: 9}}}
     """
-    arms = {(arm.dataset[4:], arm.method, arm.variant): arm for arm in study_of(tmp_path, text).arms}
-    assert {key: arm.settings().lr for key, arm in arms.items() if key[0] == "land"} == {
+    configs = {(each.dataset[4:], *each.key[1:]): each for each in study_of(tmp_path, text).configs}
+    assert {key: config.settings().lr for key, config in configs.items() if key[0] == "land"} == {
         ("land", "flip", "default"): 2,
         ("land", "erm", "007"): 3,
         ("land", "erm", "b"): 4,
     }
-    assert arms["hospitals", "flip", "default"].settings().lr == 1
-    assert (arms["land", "erm", "b"].settings().epochs, arms["land", "erm", "b"].seeds) == (None, 7)
-    forced = study_of(tmp_path, text, seeds=2, overrides=["lr=5", "steps=2"]).arms
+    assert configs["hospitals", "flip", "default"].settings().lr == 1
+    assert (configs["land", "erm", "b"].settings().epochs, configs["land", "erm", "b"].seeds) == (None, 7)
+    forced = study_of(tmp_path, text, seeds=2, overrides=["lr=5", "steps=2"]).configs
     assert {
-        (arm.settings().lr, arm.settings().steps, arm.settings().epochs, arm.seeds) for arm in forced
+        (config.settings().lr, config.settings().steps, config.settings().epochs, config.seeds)
+        for config in forced
     } == {(5, 2, None, 2)}
 
 
 def planned(name, tmp_path, tuning=False):
-    return list_runs(read_study(name), Planner(tmp_path / "out", None), tuning).as_json()
+    return dry_run(Plan(read_study(name), tmp_path / "out", fetch=False), tuning).as_json()
 
 
 @pytest.mark.parametrize("name", [path.stem for path in packaged("params").glob("*.yaml")])
-def test_every_study_lists_its_runs_without_data_and_writes_nothing(name, tmp_path):
+def test_every_study_lists_its_runs_without_data_and_writes_nothing(name, tmp_path, slices):
     assert json.loads(json.dumps(planned(name, tmp_path)))[0]["seed"] == 0
     assert not list(tmp_path.iterdir())
 
 
-def test_the_studies_have_the_papers_seeds_and_methods(tmp_path):
+def test_the_studies_have_the_papers_seeds_and_methods(tmp_path, slices):
     seeds = Counter(run["method"] for run in planned("paper-camelyon17", tmp_path))
     assert seeds.pop("erm") == 50 and set(seeds.values()) == {10} and "dann" in seeds
     runs = planned("paper-iwildcam", tmp_path)
@@ -119,11 +127,14 @@ def test_the_studies_have_the_papers_seeds_and_methods(tmp_path):
     assert len(planned("quick", tmp_path)) == 27
 
 
-def test_a_runs_name_follows_what_decides_its_result():
-    def name(fingerprint="data", **changes):
-        return make_settings({"dataset": "sim-hospitals", "method": "stain_jitter", **changes}).run_name(
-            fingerprint
-        )
-
-    assert name(lr="1e-3", sigma="0.10", device="cpu", workers=0) == name()
-    assert len({name(), name("other"), name(lr=0.002), name(sigma=0.05), name(seed=1), name(size=32)}) == 6
+@pytest.mark.parametrize(
+    ("overrides", "probe"), [([], True), (["probe=false"], False), (["pretrained=no"], False)]
+)
+def test_with_probe_applies_while_the_probe_is_on(overrides, probe, tmp_path):
+    text = (
+        "{datasets: [sim-land], methods: [erm], model: resnet18, pretrained: true, probe: true, epochs: 3, "
+        "with_probe: {steps: 7, search: {lr: [1, 2]}}}"
+    )
+    (config,) = study_of(tmp_path, text, overrides=overrides).configs
+    settings = config.settings()
+    assert (settings.probe, config.tune, settings.steps == 7, settings.epochs is None) == (probe,) * 4

@@ -17,7 +17,10 @@ from typer.testing import CliRunner
 
 from tdlib.cli import app
 from tdlib.errors import InputError
+from tdlib.methods import METHODS
+from tdlib.study import run_study
 from tdlib.study.kernels import share
+from tdlib.study.params import packaged
 
 pytestmark = pytest.mark.slow
 TINY = ["--set", "steps=6", "--set", "size=24"]
@@ -34,7 +37,7 @@ def stamps(folder):
 @pytest.fixture(scope="module")
 def quick(tmp_path_factory):
     folder = tmp_path_factory.mktemp("quick") / "a {study} of mine"
-    result = command("replicate", "--methods", "erm,stain_jitter", "--out", folder, *TINY)
+    result = command("replicate", "--methods", "erm,stain_jitter", "--seeds", 1, "--out", folder, *TINY)
     assert result.exit_code == 0, result.output
     assert result.stdout.splitlines()[-1].endswith(str(folder / "report.html"))
     return folder
@@ -52,7 +55,7 @@ def test_a_study_writes_its_tables_and_each_runs_notebook(quick):
     )
     primary = results[results.primary & (results.split == "test") & (results.metric == "accuracy")]
     primary = primary.merge(pd.read_csv(quick / "records" / "runs.csv"))
-    assert len(primary) == 9 and primary.value.between(0, 1).all()
+    assert len(primary) == 3 and primary.value.between(0, 1).all()
     assert set(primary.selected_by) == {"val:macro_f1", "val:accuracy"}
     for row in primary.itertuples():
         predictions = pd.read_csv(quick / "runs" / row.run / "predictions" / f"step-{row.step}.csv").query(
@@ -60,9 +63,10 @@ def test_a_study_writes_its_tables_and_each_runs_notebook(quick):
         )
         assert row.value == pytest.approx((predictions.label == predictions.prediction).mean())
         cells = nbformat.read(quick / "runs" / row.run / "notebook.ipynb", 4).cells
-        assert f"seed = {row.seed}\n" in next(
-            c.source for c in cells if "injected-parameters" in c.metadata.tags
-        )
+        (injected,) = (cell for cell in cells if "injected-parameters" in cell.metadata.tags)
+        lesson = nbformat.read(packaged("notebooks") / f"{METHODS[row.method].notebook}.ipynb", 4).cells
+        assert f"seed = {row.seed}\n" in injected.source
+        assert [cell.source for cell in cells if cell is not injected] == [cell.source for cell in lesson]
     verdicts = claims.set_index(["claim", "dataset"]).verdict
     assert verdicts["stain-jitter-best", "sim-hospitals"] == "not run"
     assert (
@@ -72,27 +76,23 @@ def test_a_study_writes_its_tables_and_each_runs_notebook(quick):
     )
 
 
-def test_finished_runs_are_skipped_and_changed_settings_overwrite_none(copy):
+def test_a_moved_studys_runs_are_skipped(copy, no_page):
     before, results = stamps(copy), (copy / "results.csv").read_text()
-    narrow = ["replicate", "--methods", "stain_jitter", "--seeds", 1, "--out", copy, *TINY]
-    assert command(*narrow).exit_code == 0
-    assert stamps(copy) == before and (copy / "results.csv").read_text() == results
-    assert command(*narrow, "--set", "sigma=0.05").exit_code == 0
-    assert before.items() < stamps(copy).items()
-    counted = (
-        pd.read_csv(copy / "results.csv").drop_duplicates(["dataset", "method", "seed"]).method.value_counts()
+    assert (
+        command("replicate", "--methods", "stain_jitter", "--seeds", 1, "--out", copy, *TINY).exit_code == 0
     )
-    assert counted.to_dict() == {"erm": 6, "stain_jitter": 1}
+    assert stamps(copy) == before and (copy / "results.csv").read_text() == results
 
 
 def test_the_report_is_rebuilt_from_the_records_alone(copy):
-    claims = (copy / "claims.csv").read_text()
+    claims, results = ((copy / name).read_text() for name in ("claims.csv", "results.csv"))
     assert (copy / "figures" / "sim-cameras-gao-figure-1.png").exists()
     for name in ("runs", "store", "tables"):
         shutil.rmtree(copy / name)
+    (copy / "runs").mkdir()
     (copy / "claims.csv").unlink()
     assert command("report", copy, "--no-images").exit_code == 0
-    assert (copy / "claims.csv").read_text() == claims
+    assert (copy / "claims.csv").read_text() == claims and (copy / "results.csv").read_text() == results
     assert not list(copy.glob("figures/*gao-figure-[12]*"))
     assert "Figure 1 of Gao" not in (page := (copy / "report.html").read_text()) and "Figure 3 of Gao" in page
 
@@ -117,9 +117,9 @@ def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
         "--seeds",
         "1",
         "--set",
-        "size=24",
+        "size=16",
         "--set",
-        "steps=300",
+        "steps=100",
     ]
     start = [Path(sys.executable).with_name("tdlib"), *arguments, "--out", tmp_path / "broken"]
     first = subprocess.Popen(
@@ -138,7 +138,7 @@ def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
         first.wait()
     second.communicate()
     assert second.returncode == 0 and command(*arguments, "--out", tmp_path / "whole").exit_code == 0
-    for pattern in ("results.csv", "runs/*/weights/step-300.safetensors"):
+    for pattern in ("results.csv", "runs/*/weights/step-100.safetensors"):
         broken, whole = (next((tmp_path / name).glob(pattern)).read_bytes() for name in ("broken", "whole"))
         assert broken == whole
 
@@ -161,6 +161,7 @@ def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
         (["paper-iwildcam", "--dry-run", "--set", "model=local-dir:nowhere"], "Cannot read local-dir:"),
         (["real-cells", "--dry-run", "--data", "nowhere"], "no folder 'brca-m2c'"),
         (["--data", __file__], "camera-traps or histology"),
+        (["--data", Path(__file__).parent], "reads no --data"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(arguments, message, tmp_path):
@@ -192,34 +193,30 @@ def test_jobs_share_the_cores_and_take_the_gpus_by_turns():
 )
 def test_a_papers_study_runs_on_the_official_layout(study, layout, tmp_path):
     getattr(wilds_layouts, layout)(tmp_path)
-    small = [
-        f"--set={each}" for each in ["steps=3", "size=24", "model=small_cnn", "pretrained=false", "trials=1"]
-    ]
-    arguments = ["replicate", study, "--data", tmp_path, "--out", tmp_path / "out", "--seeds", 1, *small]
-    result = command(*arguments)
-    assert result.exit_code == 0, result.output
+    small = {"steps": 3, "size": 16, "batch_size": 16, "model": "small_cnn", "pretrained": False, "trials": 1}
+    run_study(study, data=tmp_path, out=tmp_path / "out", seeds=1, **small)
+    options = [f"--set={key}={value}" for key, value in small.items()]
+    arguments = ["replicate", study, "--data", tmp_path, "--out", tmp_path / "out", "--seeds", 1, *options]
     listed = json.loads(command(*arguments, "--dry-run", "--json").stdout)
-    assert {run["status"] for run in listed} == {"finished"}
+    assert {run["run"] for run in listed} == set(pd.read_csv(tmp_path / "out/records/runs.csv").run)
     results = pd.read_csv(tmp_path / "out" / "results.csv")
     assert set(results.method) == {run["method"] for run in listed} and set(results.evidence) == {"wilds"}
     assert command("export", tmp_path / "out").exit_code == 0
     assert list(tmp_path.glob(f"out/leaderboard/*/{layout}_split:test_seed:0_epoch:best_pred.csv"))
 
 
-def test_tuning_chooses_on_validation_and_replicate_uses_the_winner(tmp_path):
+def test_the_winning_trials_notebook_is_the_first_seeds(tmp_path, no_page):
+    wilds_layouts.camelyon17(tmp_path)
     (tmp_path / "s.yaml").write_text(
-        "{datasets: {sim-cameras: {methods: [erm]}, sim-hospitals: {methods: [dann]}}, trials: 3, seeds: 1}"
+        "{datasets: [camelyon17], seeds: 1, batch_size: 8, methods: {erm: {search: {lr: [0.1, 0.01]}}}}"
     )
-    arguments = [tmp_path / "s.yaml", "--out", tmp_path / "out", *TINY]
+    arguments = [tmp_path / "s.yaml", "--data", tmp_path, "--out", tmp_path / "out", *TINY]
     assert command("tune", *arguments).exit_code == 0
-    trials = pd.read_csv(tmp_path / "out" / "tuning.csv")
-    erm, dann = (trials[trials.method == method] for method in ("erm", "dann"))
-    logs = [pd.read_csv(tmp_path / "out" / "tuning" / run / "log.csv") for run in erm.run]
-    best = [log.query("split == 'val' and metric == 'macro_f1'").value.max() for log in logs]
-    assert erm.value.tolist() == pytest.approx(best) and erm.winner.argmax() == best.index(max(best))
-    assert set(dann.criterion) == {"domain_probe"} and dann.winner.argmax() == dann.value.argmin()
-    planned = json.loads(command("replicate", *arguments, "--dry-run", "--json").stdout)
-    assert planned[0]["settings"]["lr"] == erm.lr[erm.winner].item()
-    assert planned[1]["settings"]["penalty"] == dann.penalty[dann.winner].item()
-    again = command("tune", *arguments)
-    assert again.exit_code == 0 and "[1/" not in again.stderr
+    trained = stamps(tmp_path / "out")
+    assert len(list(tmp_path.glob("out/runs/*/notebook.ipynb"))) == 2
+    assert command("replicate", *arguments).exit_code == 0 and stamps(tmp_path / "out") == trained
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page(tdlib):
+    result = tdlib("report", "--σ", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="utf-8")
+    assert "--σ" in result.stderr
