@@ -1,4 +1,4 @@
-"""Time and memory of `tdlib check` by the number of rows. Linux and macOS.
+"""Time and memory of `tdlib check` and `tdlib score` by the number of rows. Linux and macOS.
 
     python benchmarks/check_scale.py 20000 200000
 
@@ -60,8 +60,18 @@ def write_images(folder: Path, count: int) -> None:
         (folder / name).write_bytes(blank.getvalue()[:-4] + number.to_bytes(4))
 
 
-def measure(title: str, count: int, path: Path, cache: Path, status: int = 0) -> None:
-    command = [str(Path(sys.executable).with_name("tdlib")), "check", str(path)]
+def write_predictions(path: Path, count: int) -> Path:
+    """As a tool on another machine writes them, with two rows for each image."""
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["filename", "prediction", "score"])
+        for name, label, _ in rows(count):
+            writer.writerows([(f"D:/field/{name}", label, 0.9), (f"D:/field/{name}", "species0", 0.2)])
+    return path
+
+
+def measure(title: str, count: int, arguments: list[str | Path], cache: Path, status: int = 0) -> None:
+    command = [sys.executable, "-m", "tdlib", *map(str, arguments)]
     environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
     child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, result, used = os.wait4(child.pid, 0)
@@ -78,13 +88,16 @@ def main() -> None:
             folder, cache = Path(scratch, "survey"), Path(scratch, "cache")
             write_images(folder, count)
             manifest = write_manifest(folder / "survey.csv", count)
-            measure("CSV, first check", count, manifest, cache)
-            measure("CSV, cached", count, manifest, cache)
-            measure("COCO Camera Traps, cached", count, write_coco(folder / "survey.json", count), cache)
-            measure("Folder tree, cached", count, folder, cache)
+            measure("CSV, first check", count, ["check", manifest], cache)
+            measure("CSV, cached", count, ["check", manifest], cache)
+            said = write_predictions(Path(scratch, "said.csv"), count)
+            measure("Score", count, ["score", said, "--data", manifest], cache)
+            coco = write_coco(folder / "survey.json", count)
+            measure("COCO Camera Traps, cached", count, ["check", coco], cache)
+            measure("Folder tree, cached", count, ["check", folder], cache)
     with TemporaryDirectory() as scratch:
         manifest = write_manifest(Path(scratch, "survey.csv"), MAX_ROWS + 1)
-        measure("CSV past the limit, refused", MAX_ROWS + 1, manifest, Path(scratch), status=1)
+        measure("CSV past the limit, refused", MAX_ROWS + 1, ["check", manifest], Path(scratch), status=1)
 
 
 if __name__ == "__main__":

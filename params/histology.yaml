@@ -18,4 +18,4 @@ steps: 800
 batch_size: 32
 lr: 1e-3
 datasets: [histology]
-methods: [erm, stain_jitter, colour_jitter, randaugment, mixup]
+methods: [erm, stain_jitter, stain_norm, colour_jitter, randaugment, mixup]

@@ -14,6 +14,7 @@ from tdlib.own.names import alike
 
 _SPLITS = ("train", *SCORED_SPLITS, UNLABELLED)
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_UNCHECKED = "whose labels are a model's, which no person has checked"
 _FACTS = ("domain", "split", "group", "region", "mask")
 
 
@@ -28,17 +29,15 @@ def _tidy(text: str) -> str:
 
 
 def respell(listing: Listing, rename: dict[str, str]) -> None:
-    """Give each name one spelling, and each label its new name. A label that is renamed to nothing is missing."""
+    """Give each name one spelling, and each label its new name. One renamed to nothing is missing."""
     rename = {_tidy(old): _tidy(new) or MISSING for old, new in rename.items()}
     rename |= {MISSING: rename[""]} if "" in rename else {}
     given = {label: _tidy(label) for label in {row.label for row in listing.rows}}
     labels = {label: rename.get(name, name) for label, name in given.items()}
     labels = {label: EMPTY if name.lower() == EMPTY else name for label, name in labels.items()}
     for row in listing.rows:
-        row.label, row.domain, row.group, row.region = (
-            labels[row.label],
-            *map(_tidy, (row.domain, row.group, row.region)),
-        )
+        row.label = labels[row.label]
+        row.domain, row.group, row.region = _tidy(row.domain), _tidy(row.group), _tidy(row.region)
     listing.synonyms = {name: labels[label] for name, label in listing.synonyms.items() if label in labels}
     listing.warn("Labels under `rename` that no image has", rename.keys() - {*given.values(), "", MISSING})
     if "NA" in given and "NA" not in rename:
@@ -53,22 +52,19 @@ def merge(listing: Listing, choose: Callable[[list[ImageRow]], ImageRow]) -> Non
     by_image = defaultdict(list)
     for row in listing.rows:
         by_image[row.path or row.where].append(row)
-    listing.rows = []
-    for rows in by_image.values():
-        listing.rows.append(answer := choose(rows))
-        for other in rows if len(rows) > 1 else ():
+    listing.rows = [choose(rows) for rows in by_image.values()]
+    for answer, rows in zip(listing.rows, by_image.values(), strict=True):
+        for other in (row for row in rows if row is not answer):
+            answer.boxes, answer.box_fault = (
+                [*answer.boxes, *other.boxes],
+                answer.box_fault or other.box_fault,
+            )
             for fact in _FACTS:
                 ours, theirs = getattr(answer, fact), getattr(other, fact)
                 setattr(answer, fact, ours or theirs)
                 if ours and theirs and ours != theirs:
-                    listing.faults.append(
-                        f"{other} is listed twice, with the {fact} {theirs!r} and at {answer.where} with "
-                        f"{ours!r}. If these are two images, give their folders: `columns: {{path: [Folder, File]}}`."
-                    )
-                    break
-        if len(rows) > 1:
-            answer.boxes = [box for row in rows for box in row.boxes]
-            answer.box_fault = max(row.box_fault for row in rows)
+                    where = f"with the {fact} {theirs!r} and at {answer.where} with {ours!r}"
+                    listing.faults.append(f"{other} is listed twice, {where}. Does its path lack a folder?")
 
 
 def true_label(rows: list[ImageRow]) -> ImageRow:
@@ -86,20 +82,20 @@ def true_label(rows: list[ImageRow]) -> ImageRow:
 
 
 def prediction(rows: list[ImageRow]) -> ImageRow:
-    """The most confident."""
+    """The most confident. Labels that tie are joined, which is no one's label, and so counts as wrong."""
     best = max(rows, key=lambda row: row.confidence or 0)
-    for row in rows:
-        if row.label != best.label and row.confidence in (None, best.confidence):
-            raise InputError(
-                f"{best} has two labels, {best.label!r} and {row.label!r}, and no confidence tells them apart. "
-                "If a column does, name it in a description file: `columns: {confidence: ITS_COLUMN}`."
-            )
+    if rival := next((row for row in rows if row.label != best.label and row.confidence is None), None):
+        raise InputError(
+            f"{best} has two labels, {best.label!r} and {rival.label!r}. If a column says which is surer, "
+            "name it in a description file: `columns: {confidence: ITS_COLUMN}`."
+        )
+    best.label = " / ".join(sorted({row.label for row in rows if row.confidence == best.confidence}))
     return best
 
 
 def settle(listing: Listing, description: Description) -> None:
     """Keep the images that a study can take, in the order of their paths, and name all others."""
-    left_out = defaultdict(list)
+    kept, left_out = [], defaultdict(list)
     for row in listing.rows:
         try:
             row.split = row.split and split_named(row.split)
@@ -113,28 +109,21 @@ def settle(listing: Listing, description: Description) -> None:
         elif reason := row.unusable or _doubt(row, description):
             left_out[reason].append(row.path)
         else:
-            continue
-        row.unusable = "left out"
+            kept.append(row)
     for reason, names in left_out.items():
         listing.warn(f"Images left out, {reason}", names)
-    kept = [row for row in listing.rows if not row.unusable]
     _note_gaps(listing, kept)
     listing.rows = sorted((row for row in kept if row.path), key=lambda row: row.path)
-    listing.warn(
-        "Labels that are a model's, which no person has checked", [r.path for r in kept if r.by_model]
-    )
+    listing.warn(f"Images {_UNCHECKED}", [row.path for row in kept if row.by_model])
     if doubtful := [row.path for row in kept if _may_be_empty(row)]:
         listing.warn(
             f"The labels are sequence-level, so {len(doubtful):,} frames with an animal's label have no box "
-            f"and may be empty; {'' if any(row.boxes for row in kept) else 'with boxes from a detector, '}"
-            "`sequence_frames: boxed` in a description file leaves them out",
+            "and may be empty; given boxes, `sequence_frames: boxed` in a description file leaves them out",
             doubtful,
         )
     for fact in ("label", "domain"):
-        near = alike({getattr(row, fact) for row in kept} - {""}, slips=fact == "label")
-        listing.warn(
-            f"{fact.title()}s that are spelled alike, and are counted apart", [*map(" / ".join, near)]
-        )
+        near = map(" / ".join, alike({getattr(row, fact) for row in kept} - {""}, slips=fact == "label"))
+        listing.warn(f"{fact.title()}s that are spelled alike, and are counted apart", list(near))
 
 
 def _may_be_empty(row: ImageRow) -> bool:
@@ -144,10 +133,7 @@ def _may_be_empty(row: ImageRow) -> bool:
 
 def _doubt(row: ImageRow, description: Description) -> str:
     if row.by_model and description.model_labels == "skip":
-        return (
-            "whose labels are a model's, which no person has checked; "
-            "`model_labels: use` in a description file keeps them"
-        )
+        return f"{_UNCHECKED}; `model_labels: use` in a description file keeps them"
     boxed_only = description.sequence_frames == "boxed"
     return "with an animal's sequence-level label and no box" * (boxed_only and _may_be_empty(row))
 
@@ -164,5 +150,5 @@ def _note_gaps(listing: Listing, rows: list[ImageRow]) -> None:
     if not all(row.label for row in labelled):
         listing.warnings.append(
             "An image that is meant to have no label needs the split `unlabelled`. In a description file, "
-            f'`rename: {{"": ""}}` leaves such images out, and `rename: {{"": {EMPTY}}}` makes them empty frames.'
+            '`rename: {"": ""}` leaves such images out, and `rename: {"": empty}` makes them empty frames.'
         )

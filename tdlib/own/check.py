@@ -44,17 +44,13 @@ class Check:
         return [printable(warning) for warning in [self.obstacle, *self.listing.warnings] if warning]
 
     def as_json(self) -> dict[str, Any]:
-        counts = {
-            f"{column}s": dict(sorted(Counter(self.table[column].dropna()).items()))
-            for column in ("label", "domain", "split")
-        }
-        counts["splits"] |= {"unlabelled": len(self.unlabelled)} if len(self.unlabelled) else {}
-        images = {
-            "images": len(self.table) + len(self.unlabelled),
-            "images_with_boxes": sum(map(bool, self.table.boxes)),
-        }
+        counts: dict[str, Any] = {"images": len(self.table) + len(self.unlabelled)}
+        counts["images_with_boxes"] = sum(map(bool, self.table.boxes))
+        for column in ("label", "domain", "split"):
+            counts[f"{column}s"] = dict(sorted(Counter(self.table[column].dropna()).items()))
+        counts["splits"] |= {UNLABELLED: len(self.unlabelled)} if len(self.unlabelled) else {}
         columns = [printable(line) for line in self.listing.columns]
-        return {**images, **counts, "columns": columns, "faults": self.faults, "warnings": self.warnings}
+        return counts | {"columns": columns, "faults": self.faults, "warnings": self.warnings}
 
     def text(self) -> str:
         found, table = self.as_json(), self.table
@@ -76,25 +72,16 @@ class Check:
 
 def check(path: Path) -> Check:
     listing = read_listing(Path(path))
-    rows = [row for row in listing.rows if row.split != UNLABELLED]
+    rows, spare = ([row for row in listing.rows if (row.split == UNLABELLED) == each] for each in (0, 1))
     pictures: dict[str, str] = {}
     table, content = _examine(listing, rows, pictures)
-    unlabelled, unlabelled_content = _examine(
-        listing, [r for r in listing.rows if r.split == UNLABELLED], pictures
-    )
+    unlabelled, unlabelled_content = _examine(listing, spare, pictures)
     seen = unlabelled.picture.isin(table.image) | unlabelled.group.isin(table.group.dropna())
-    listing.warn(
-        "Unlabelled images left out, since they are copies of a labelled image or in its group",
-        unlabelled.image[seen].tolist(),
-    )
+    copies = unlabelled.image[seen].tolist()
+    listing.warn("Unlabelled images left out, as copies of a labelled image or in its group", copies)
     _check_names(table, listing)
-    folds, obstacle = None, ""
-    if any(row.split for row in rows):
-        leaks.in_given_splits(table, listing)
-        splits = [table.split]
-    else:
-        leaks.across_domains(table, listing)
-        splits = []
+    folds, obstacle, splits = None, "", [table.split] * any(row.split for row in rows)
+    (leaks.in_given_splits if splits else leaks.across_domains)(table, listing)
     # A row with a gap is a fault already. Stand-ins let the splits be counted all the same.
     whole = table.dropna(subset=["label", "domain"]).assign(label=0)
     whole = whole.assign(picture=whole.picture.fillna(whole.image))

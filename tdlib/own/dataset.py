@@ -3,29 +3,21 @@
 import sys
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
 from PIL import Image
 
-from tdlib.data.dataset import Dataset, Kind, Unlabelled
+from tdlib.data.dataset import Dataset, Unlabelled
 from tdlib.errors import InputError
 from tdlib.own.check import Check, check
 from tdlib.own.images import read_mask, read_upright
 from tdlib.own.names import printable
 
 _FAULTS_SHOWN = 50
-
-
-class _Template(NamedTuple):
-    kind: Kind
-    metric: str
-    size: tuple[int, int]
-
-
-_TEMPLATES = {
-    "camera-traps": _Template("cameras", "macro_f1", (224, 160)),
-    "histology": _Template("pathology", "accuracy", (96, 96)),
+_TEMPLATES: dict[str, dict[str, Any]] = {
+    "camera-traps": {"kind": "cameras", "metric": "macro_f1", "size": (224, 160)},
+    "histology": {"kind": "pathology", "metric": "accuracy", "size": (96, 96)},
 }
 
 
@@ -33,12 +25,8 @@ def read(path: Path, name: str) -> Dataset:
     found = check(path)
     if faults := found.faults:
         rest = [f"`tdlib check` lists all {len(faults):,}."] * (len(faults) > _FAULTS_SHOWN)
-        lines = [
-            f"{path} has {len(faults):,} fault{'s' * (len(faults) > 1)}:",
-            *faults[:_FAULTS_SHOWN],
-            *rest,
-        ]
-        raise InputError("\n  ".join([*lines, found.obstacle]).rstrip())
+        opening = f"{path} has {len(faults):,} fault{'s' * (len(faults) > 1)}:"
+        raise InputError("\n  ".join([opening, *faults[:_FAULTS_SHOWN], *rest, found.obstacle]).rstrip())
     if found.obstacle:
         raise InputError(found.obstacle)
     for line in _how_read(found):
@@ -58,25 +46,26 @@ def read(path: Path, name: str) -> Dataset:
     def read_image(image: str) -> Image.Image:
         return read_upright(folder / image, bits.get(image))
 
+    def mask_of(image: str) -> Image.Image | None:
+        return read_mask(folder / masks[image]) if image in masks else None
+
     unlabelled = Unlabelled(found.unlabelled[["image", "domain"]], read_image, found.unlabelled_content)
     return Dataset(
         name=name,
         evidence="simulated" if found.listing.simulated else "real-sample",
-        **_TEMPLATES[name]._asdict(),
+        **_TEMPLATES[name],
         classes=tuple(classes),
         table=table,
         read_image=read_image,
         read_unlabelled=(lambda: unlabelled) if len(unlabelled.table) else None,
-        read_mask=(lambda image: read_mask(folder / masks[image]) if image in masks else None)
-        if masks
-        else None,
+        read_mask=mask_of if masks else None,
         content=found.content,
-        about=_about(found),
+        credit=_credit(found),
         folds=found.folds or 1,
     )
 
 
-def _about(found: Check) -> str:
+def _credit(found: Check) -> str:
     table = found.table
     sentences = [f"Your own {len(table):,} images from {table.domain.nunique():,} domains."]
     if found.folds is None:
@@ -87,11 +76,8 @@ def _about(found: Check) -> str:
     if found.folds and not table.split.isin(["id_val", "id_test"]).any():
         sentences.append("Training has too few groups to hold any out for the ID splits.")
     elif found.folds:
-        sentences.append(
-            "Whole groups were held out for the ID splits."
-            if table.group.count()
-            else "No bursts, slides or patients are given, so the ID splits hold out single images."
-        )
+        held = "Whole groups" if table.group.count() else "With no bursts or slides given, single images"
+        sentences.append(f"{held} were held out for the ID splits.")
     return " ".join([*sentences, *_how_read(found)])
 
 

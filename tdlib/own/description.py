@@ -1,19 +1,12 @@
 """A description file: a few lines of YAML that name a source of images, and say how to read it."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
 
+from tdlib.checked import Checked
 from tdlib.errors import InputError, match_name
 from tdlib.files import read_yaml
 
@@ -44,18 +37,9 @@ _Place = Annotated[Path, AfterValidator(_existing)]
 _OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
-class _Options(BaseModel):
-    @model_validator(mode="before")
-    @classmethod
-    def _spell(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            raise ValueError(f"Write lines of `key: value`, with the keys {', '.join(cls.model_fields)}.")
-        return {match_name("key", key, cls.model_fields): value for key, value in given.items()}
-
-
-class Join(_Options):
+class Join(Checked, frozen=True):
     table: _Place
-    by: dict[str, str] = {}
+    by: dict[str, str] = Field({})
     """Each column of the first table, and the one of this table that it matches. If empty, all shared."""
 
     @field_validator("by", mode="before")
@@ -66,16 +50,16 @@ class Join(_Options):
         return dict(zip(names, names, strict=True)) if listed else by
 
 
-class Description(_Options):
+class Description(Checked, frozen=True):
     """With only a `source`, it reads as that path would. docs/own-formats.md explains each key."""
 
     source: _Place
     images: _Place | None = None
-    columns: dict[str, Annotated[list[str], _OneOrMore]] = {}
-    join: Annotated[list[Join], _OneOrMore, Field(max_length=10)] = []
-    layout: list[str] = ["domain", "label", "image"]
-    rename: dict[str, str] = {}
-    detections: Annotated[list[_Place], _OneOrMore] = []
+    columns: dict[str, Annotated[list[str], _OneOrMore]] = Field({})
+    join: Annotated[list[Join], _OneOrMore] = Field([], max_length=10)
+    layout: list[str] = Field(["domain", "label", "image"])
+    rename: dict[str, str] = Field({})
+    detections: Annotated[list[_Place], _OneOrMore] = Field([])
     threshold: float | None = Field(None, ge=0, le=1)
     box_order: Literal["xyxy", "yxyx"] | None = None
     sequence_frames: Literal["all", "boxed"] = "all"
@@ -98,9 +82,7 @@ class Description(_Options):
     def _levels(cls, layout: Any) -> list[str]:
         if not isinstance(layout, str):
             raise ValueError("Write it as a path, such as label/domain/image.")
-        levels = [
-            match_name("level", each, _LEVELS) for each in layout.replace("\\", "/").strip("/").split("/")
-        ]
+        levels = [match_name("level", each, _LEVELS) for each in re.split(r"[/\\]", layout.strip("/\\"))]
         named = [level for level in levels if level != "*"]
         if levels[-1] != "image" or len(set(named)) < len(named) or not {"domain", "label"} <= set(named):
             raise ValueError(
@@ -125,6 +107,5 @@ def describe(path: Path) -> Description:
         fault = error.errors(include_input=False)[0]
         place = "".join(f"{part}: " for part in fault["loc"] if isinstance(part, str))
         reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        raise InputError(
-            f"{path} is read as a description file. {place}{reason}{'.' * (reason[-1] != '?')}"
-        ) from None
+        reason += "." * (reason[-1] != "?")
+        raise InputError(f"{path} is read as a description file. {place}{reason}") from None

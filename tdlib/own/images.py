@@ -1,7 +1,7 @@
 """Decoding a user's image files to RGB."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,15 +21,8 @@ from tdlib.errors import InputError
 from tdlib.own.tiff import read_samples
 
 MAX_PIXELS = 80_000_000
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_MIRRORS = {2: "FLIP_LEFT_RIGHT", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 7: "TRANSVERSE"}
+_TURNS = {3: "ROTATE_180", 6: "ROTATE_270", 8: "ROTATE_90"} | _MIRRORS
 # A slide scanner's colour profile can be many times the one megabyte that Pillow allows.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, 2**26)
 
@@ -55,9 +48,7 @@ def decode(path: Path, bits: int | None = None) -> Decoded:
     steps: list[str] = []
     with _opened(path) as file:
         if file.mode in ("I", "F"):
-            raise InputError(
-                "has signed or 32-bit pixels, whose range is unknown; save it with 8 or 16 unsigned bits"
-            )
+            raise InputError("has signed or 32-bit pixels of unknown range; save it with 8 or 16 bits")
         (values, stated), peak = _samples(file, path, steps), None
         if values is not None and values.dtype != np.uint8:
             peak = int(np.atleast_3d(values)[..., :3].max())
@@ -79,9 +70,9 @@ def decode(path: Path, bits: int | None = None) -> Decoded:
 
 def read_peak(path: Path) -> int | None:
     """The `peak` that `decode` gives, at the cost of a look at the header if the file has 8 bits."""
-    with _opened(path) as file:
-        deep = _is_deep(file)
-    return decode(path).peak if deep else None
+    with suppress(InputError), _opened(path) as file:  # Whoever reads the image names its fault.
+        return decode(path).peak if _is_deep(file) else None
+    return None
 
 
 def bits_for(peak: int) -> int:
@@ -146,7 +137,7 @@ def _upright(image: Image.Image, file: ImageFile.ImageFile) -> Image.Image:
         turn = _TURNS[int(file.getexif()[ExifTags.Base.Orientation])]
     except Exception:  # No tag, or a block of tags that cannot be parsed, which viewers ignore too.
         return image
-    return image.transpose(turn)
+    return image.transpose(Image.Transpose[turn])
 
 
 @contextmanager
@@ -161,15 +152,11 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     except InputError:
         raise
     except Image.DecompressionBombError:
-        raise InputError(
-            f"has more than {MAX_PIXELS:,} pixels, which is the limit; tile or shrink it"
-        ) from None
+        raise InputError(f"has more than {MAX_PIXELS:,} pixels, the limit; tile or shrink it") from None
     except UnidentifiedImageError:
         with path.open("rb") as file:
             if file.read(4) in PREFIXES:
-                raise InputError(
-                    "is truncated, or is a TIFF with an unusual kind of pixel; save it as 8- or 16-bit RGB"
-                ) from None
+                raise InputError("is truncated, or an unusual TIFF; save it as 8- or 16-bit RGB") from None
         raise InputError("is not an image, or is truncated") from None
     except Exception as error:  # Each decoder raises its own.
         raise InputError(f"is truncated or unreadable ({error})") from None

@@ -1,31 +1,33 @@
 """A finished run's model, applied to image files."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from PIL import Image
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from tdlib.backbones import IMAGENET, LOCAL, Scale
+from tdlib import devices
+from tdlib.augment.build import make_augmentation
+from tdlib.backbones import Scale
 from tdlib.data.boxes import Box
-from tdlib.data.dataset import Dataset, Pixels
+from tdlib.data.dataset import Dataset
+from tdlib.data.pixels import Pixels, whole_image
+from tdlib.data.verify import THREADS
 from tdlib.errors import InputError
 from tdlib.own.images import read_mask, read_upright
 from tdlib.own.listing import ImageRow, Listing
-from tdlib.own.verify import THREADS
 from tdlib.record import Run
-from tdlib.settings import Settings, make_settings
+from tdlib.run import restore
+from tdlib.settings import make_settings
 from tdlib.tensors import send
-from tdlib.train import devices
-from tdlib.train.batches import Batches
 from tdlib.train.models import Classifier, Normalise, ProbeHead, frozen_backbone
 from tdlib.train.scoring import outputs
 
@@ -33,7 +35,7 @@ _BATCH_PIXELS = 2**20
 
 
 class _Opened(NamedTuple):
-    entry: ImageRow
+    row: ImageRow
     pixels: Pixels
     boxes: list[Box]
 
@@ -42,28 +44,24 @@ class Labeller:
     """A run's model at the checkpoint that its study reports."""
 
     def __init__(self, run: Run, device: str) -> None:
-        self.run = run
-        if not run.about_path.is_file():
+        if not run.metadata_path.is_file():
             raise InputError(f"{run.folder} holds no run.json. Give a study's folder, or one of its runs/.")
+        if run.corruption:
+            raise InputError(f"The run is damaged. {run.corruption} Copy it again, or run its study again.")
+        if run.diverged:
+            raise InputError(f"{run.folder} diverged, so it has no model. Train with a lower lr.")
+        if not run.finished:
+            raise InputError(f"{run.folder} has not finished training. Run its study again.")
         try:
-            if run.corruption:
-                raise InputError(
-                    f"The run is damaged. {run.corruption} Copy it again, or run its study again."
-                )
-            if run.diverged:
-                raise InputError(f"{run.folder} diverged, so it has no model. Train with a lower lr.")
-            if not run.finished:
-                raise InputError(f"{run.folder} has not finished training. Run its study again.")
-            self.settings, self.data = _with_its_own_copies(run), run.about["data"]
+            self.settings, self.data, self.fitted = restore(run), run.metadata["data"], run.metadata["fitted"]
             self.method, self.size = self.settings.spec, tuple(self.data["size"])
             self.model = self._load(load_file(run.weights_path(run.selected_steps[run.rule()])), run)
         except InputError:
             raise
         except (OSError, SafetensorError, RuntimeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"The run in {run.folder} is damaged or incomplete: {error}") from None
-        self.device = devices.choose_device(
-            make_settings({"dataset": self.settings.dataset, "method": "erm", "device": device}).device
-        )
+        checked = make_settings({"dataset": self.settings.dataset, "method": "erm", "device": device})
+        self.device = devices.choose_device(checked.device)
         self.precision = devices.choose_precision(self.settings.precision, self.device)
         self.model.to(self.device).eval()
 
@@ -72,82 +70,62 @@ class Labeller:
         if settings.probe:
             head = ProbeHead(weights["centre"][None], classes, "featurizer.0.weight" in weights)
             head.load_state_dict(weights)
-            backbone = frozen_backbone(settings.model, settings.pretrained, self.size)
-            return nn.Sequential(backbone, head)
+            return nn.Sequential(frozen_backbone(settings.model, settings.pretrained, self.size), head)
         model = Classifier(settings.model, False, self.size, classes, self.method.n_inputs)
         model.load_state_dict(weights)
-        # Format 1 records no scale, and always used ImageNet's.
-        model.normalise = Normalise(Scale(**run.about.get("input_scale", IMAGENET._asdict())))
+        model.normalise = Normalise(Scale(**run.metadata["input_scale"]))
         return model
 
-    def open(self, folder: Path, entry: ImageRow) -> _Opened | str:
+    def label(self, listing: Listing, say: Callable[[str], None]) -> tuple[list[ImageRow], NDArray]:
+        """The images that could be read, and their logits. The others are said."""
+        rows, logits = [], [np.empty((0, len(self.data["classes"])), np.float32)]
+        step, chunks = max(1, _BATCH_PIXELS // (self.size[0] * self.size[1])), defaultdict(list)
+        for place, row in enumerate(listing.rows):  # A group that shares its stains is opened together.
+            together = row.group and self.settings.stains_from == "group"
+            chunks[(row.domain, row.group) if together else place // step].append(row)
+        bar = tqdm(desc="Labelling", total=len(listing.rows), unit="image")
+        with bar, ThreadPoolExecutor(THREADS) as pool:
+            for chunk in chunks.values():
+                opened = list(pool.map(lambda row: self._open(listing.folder, row), chunk))
+                for fault in (each for each in opened if isinstance(each, str)):
+                    say(f"Not labelled: {fault}")
+                if batch := [each for each in opened if isinstance(each, _Opened)]:
+                    inputs = self._inputs(listing.folder, batch).split(step)
+                    logits.append(outputs(self.model, inputs, self.precision).numpy())
+                    rows += [each.row for each in batch]
+                bar.update(len(chunk))
+        return rows, np.concatenate(logits)
+
+    def _open(self, folder: Path, row: ImageRow) -> _Opened | str:
         """The image at the model's size, or else what is wrong with it."""
-        subject = str(entry)
+        subject, outlined = str(row), self.method.at_evaluation
         try:
-            image = read_upright(folder / entry.path, entry.bits)
-            boxes = entry.fractions(image.size) if self.method.at_evaluation else []
-            if self.method.at_evaluation and entry.mask:
-                subject += f" has the mask {entry.mask}, which"
-                read_mask(folder / entry.mask)
+            image = read_upright(folder / row.path, row.bits)
+            boxes = row.fractions(image.size) if outlined else []
+            if outlined and row.mask:
+                subject += f" has the mask {row.mask}, which"
+                read_mask(folder / row.mask)
         except InputError as error:
             return f"{subject} {error}."
-        pixels = np.asarray(image.resize(self.size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
-        return _Opened(entry, pixels, boxes)
-
-    def logits(
-        self, listing: Listing, say: Callable[[str], None]
-    ) -> tuple[list[ImageRow], NDArray, list[str]]:
-        """The images that could be read, their logits, and the names of those that could not."""
-        entries, logits, unread = [], [np.empty((0, len(self.data["classes"])), np.float32)], []
-        step = max(1, _BATCH_PIXELS // (self.size[0] * self.size[1]))
-        with (
-            ThreadPoolExecutor(THREADS) as pool,
-            tqdm(desc="Labelling", total=len(listing.rows), unit="image") as bar,
-        ):
-            for start in range(0, len(listing.rows), step):
-                some = listing.rows[start : start + step]
-                opened = list(pool.map(lambda entry: self.open(listing.folder, entry), some))
-                for entry, each in zip(some, opened, strict=True):
-                    if isinstance(each, str):
-                        unread.append(entry.path or entry.where)
-                        say(f"Not labelled: {each}")
-                if batch := [each for each in opened if isinstance(each, _Opened)]:
-                    entries += [each.entry for each in batch]
-                    logits.append(
-                        outputs(self.model, [self._inputs(listing.folder, batch)], self.precision).numpy()
-                    )
-                bar.update(len(some))
-        return entries, np.concatenate(logits), unread
+        return _Opened(row, whole_image(image, self.size), boxes)
 
     def _inputs(self, folder: Path, batch: list[_Opened]) -> Tensor:
-        pixels = np.stack([opened.pixels for opened in batch])
+        images = send(pixels := np.stack([each.pixels for each in batch]), self.device)
         if not self.method.at_evaluation:
-            return send(pixels, self.device)
-        masks = {opened.entry.path: opened.entry.mask for opened in batch}
-        bits = {opened.entry.path: opened.entry.bits for opened in batch}
-        rows = [(opened.entry.path, -1, "", "new", opened.boxes) for opened in batch]
+            return images
+        rows = {each.row.path: each.row for each in batch}
+        cells = [(row.path, -1, row.domain, "new", row.group or None, boxes) for row, _, boxes in batch]
         dataset = Dataset(
             name=self.settings.dataset,
-            **{fact: self.data[fact] for fact in ("kind", "evidence", "metric")},
-            classes=tuple(self.data["classes"]),
+            **{fact: self.data[fact] for fact in ("kind", "evidence", "metric", "classes")},
             size=self.size,
-            table=pd.DataFrame(rows, columns=["image", "label", "domain", "split", "boxes"]),
-            read_image=lambda name: read_upright(folder / name, bits[name]),
-            read_mask=lambda name: read_mask(folder / masks[name]) if masks[name] else None,
+            table=pd.DataFrame(cells, columns=["image", "label", "domain", "split", "group", "boxes"]),
+            read_image=lambda name: read_upright(folder / name, rows[name].bits),
+            read_mask=lambda name: read_mask(folder / rows[name].mask) if rows[name].mask else None,
             content="",
             has_eval_splits=False,
             stored={"images": pixels},
         )
-        return Batches(self.settings, dataset, self.device).as_scored(np.arange(len(batch)))
-
-
-def _with_its_own_copies(run: Run) -> Settings:
-    """The run's settings, naming the code and the model's layout that it keeps, in place of the originals."""
-    values = run.about["settings"]
-    for part in (values.get("definition") or {"parts": ()})["parts"]:
-        place, _, name = part["target"].rpartition(":")
-        if place.endswith(".py"):
-            part["target"] = f"{run.code_path(part['source']) / PureWindowsPath(place).name}:{name}"
-    if run.model_path.exists() and not values["probe"]:
-        values["model"] = f"{LOCAL}{run.model_path}"
-    return Settings(**values)
+        augmentation = make_augmentation(self.settings, dataset, scoring=True, **self.fitted)
+        targets = send(dataset.one_hot(places := np.arange(len(batch))), self.device)
+        return augmentation.with_targets(images, targets, places, np.random.default_rng(0))[0]

@@ -1,6 +1,4 @@
-"""What makes splits unsound: anything that two of them share, of which one is scored."""
-
-from itertools import combinations
+"""What makes splits unsound: anything that two of them share, or could share once they are drawn."""
 
 import pandas as pd
 
@@ -9,42 +7,31 @@ from tdlib.errors import some
 from tdlib.own.listing import Listing
 
 _SHARED = {"domain": "The domain {!r}", "group": "The group {!r}", "picture": "The same image"}
-_REDRAW = "`columns: {split: []}` in a description file has the splits drawn instead."
 
 
 def in_given_splits(table: pd.DataFrame, listing: Listing) -> None:
     """The ID splits share their domains with train. Nothing else may be in two splits."""
-    for split in ("train", "test"):
-        if split not in set(table.split):
-            listing.faults.append(f"No image is in '{split}'. Add some, or drop the split column.")
-    before = len(listing.faults)
-    for column, subject in _SHARED.items():
-        firsts = table.dropna(subset=column).drop_duplicates([column, "split"])
-        places = {split: dict(rows[[column, "row"]].to_numpy()) for split, rows in firsts.groupby("split")}
-        for one, other in combinations([each for each in ("train", *SCORED_SPLITS) if each in places], 2):
-            if column != "domain" or other in ("val", "test"):
-                listing.faults += [
-                    f"{subject.format(name)} is in both {one} and {other}: {places[one][name]} and {row}."
-                    for name, row in places[other].items()
-                    if name in places[one]
-                ]
-    listing.warnings += [f"The splits leak. {_REDRAW}"] * (len(listing.faults) > before)
-    held = {*table.domain[table.split.isin(["id_val", "id_test"])].dropna()}
-    listing.warn(
-        "Domains of an ID split that are not in train", held - {*table.domain[table.split == "train"]}
-    )
+    for split in sorted({"train", "test"} - set(table.split)):
+        listing.faults.append(f"No image is in '{split}'. Add some, or drop the split column.")
+    table = table[table.split.isin(["train", *SCORED_SPLITS])]
+    ood = table.split.where(table.split.isin(["val", "test"]), "train")
+    advice = "Keep it in one, or have them drawn with `columns: {split: []}` in a description file"
+    for column in _SHARED:
+        _in_several(table, column, ood if column == "domain" else table.split, advice, listing)
+    held = {*table.domain[ood == "train"].dropna()} - {*table.domain[table.split == "train"]}
+    listing.warn("Domains of an ID split that are not in train", held)
 
 
 def across_domains(table: pd.DataFrame, listing: Listing) -> None:
     """Any domain may be held out, so nothing may lie in two."""
     advice = {"group": "If these are different groups, give them different names", "picture": "Keep one"}
     for column, fix in advice.items():
-        firsts = table.dropna(subset=column).drop_duplicates([column, "domain"])
-        places: dict[str, list[str]] = {}
-        for each in firsts[firsts.duplicated(column, keep=False)].itertuples():
-            places.setdefault(getattr(each, column), []).append(f"{each.row} in {each.domain!r}")
-        listing.faults += [
-            f"{_SHARED[column].format(name)} is in several domains, so it could be in both train and an "
-            f"OOD split: {some(where)}. {fix}."
-            for name, where in places.items()
-        ]
+        _in_several(table, column, table.domain, f"Either may be held out. {fix}", listing)
+
+
+def _in_several(table: pd.DataFrame, column: str, sides: pd.Series, advice: str, listing: Listing) -> None:
+    firsts = table.assign(side=sides).dropna(subset=column).drop_duplicates([column, "side"])
+    for name, rows in firsts[firsts.duplicated(column, keep=False)].groupby(column):
+        where = some([f"{row} in {place!r}" for row, place in zip(rows.row, rows[sides.name], strict=True)])
+        subject = _SHARED[column].format(name)
+        listing.faults.append(f"{subject} is in several {sides.name}s: {where}. {advice}.")

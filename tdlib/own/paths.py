@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from os.path import lexists, relpath
 from pathlib import Path
 from unicodedata import normalize
 
@@ -46,8 +47,8 @@ def match(given: Iterable[str], ours: Mapping[str, str]) -> tuple[dict[str, str]
         return found
 
     def fits(path: str) -> list[str]:
-        ends = endings(path)
-        for stems in (False, True) if ends and not ends[0].endswith(IMAGES) else (False,) * bool(ends):
+        ends = endings(path) or [""]
+        for stems in (False,) if ends[0].endswith(IMAGES) else (False, True):
             longest = next(filter(None, map(index(stems, True).get, ends)), None)
             if found := longest or index(stems, False).get(ends[0]):
                 return found if len(found) > 2 else list(set(found))
@@ -74,19 +75,14 @@ def locate(listing: Listing) -> None:
     images, rows, folders = _find(listing, {row.path for row in listing.rows} - {""}), [], set()
     for row in (row for row in listing.rows if not row.path or row.path in images):
         row.path, row.mask = images.get(row.path, ""), masks.get(row.mask, row.mask)
-        named = not row.path or row.path.lower().endswith(IMAGES)
-        tiles = [] if named or not _exists(listing, f"{row.path}/.") else _images(listing.folder / row.path)
-        if tiles:
+        folder = row.path and not row.path.lower().endswith(IMAGES) and (listing.folder / row.path).is_dir()
+        if folder and (tiles := images_in(listing.folder / row.path)):
             folders.add(row.path)
-        rows += [replace(row, path=f"{row.path}/{each}", group=row.group or row.path) for each in tiles] or [
-            row
-        ]
+            rows += [replace(row, path=f"{row.path}/{each}", group=row.group or row.path) for each in tiles]
+        else:
+            rows.append(row)
     listing.rows = rows
     listing.warn("Rows that name a folder, all of whose images get the row's label", folders)
-
-
-def _exists(listing: Listing, name: str) -> bool:
-    return os.path.lexists(f"{listing.folder}/{name}")
 
 
 def _in_place(listing: Listing, path: str) -> str | None:
@@ -94,9 +90,9 @@ def _in_place(listing: Listing, path: str) -> str | None:
     path = posixpath.normpath(path.replace("\\", "/"))
     if _ABSOLUTE.match(path) and Path(path).is_absolute():
         with suppress(ValueError):  # On Windows, another drive.
-            path = Path(os.path.relpath(path, listing.folder)).as_posix()
+            path = Path(relpath(path, listing.folder)).as_posix()
     forms = [path] if path.isascii() else [path, normalize("NFC", path), normalize("NFD", path)]
-    return next((form for form in forms if os.path.lexists(os.path.join(listing.folder, form))), None)  # noqa: PTH118
+    return next((form for form in forms if lexists(listing.folder / form)), None)
 
 
 def _find(listing: Listing, given: Collection[str]) -> dict[str, str]:
@@ -105,16 +101,12 @@ def _find(listing: Listing, given: Collection[str]) -> dict[str, str]:
     """
     found = {path: name for path in given if (name := _in_place(listing, path))}
     lost = {path: tidy(path) for path in given if path not in found}
-    sought = {
-        name
-        for name in lost.values()
-        if not found or _ABSOLUTE.match(name) or not posixpath.splitext(name)[1]
-    }
+    sought = {n for n in lost.values() if not found or _ABSOLUTE.match(n) or not posixpath.splitext(n)[1]}
     if not sought:
         return found | lost
     there: list[str] = []
     with suppress(InputError, OSError):  # A folder too large to search leaves the files missing.
-        there = _images(listing.folder)
+        there = images_in(listing.folder)
     there += {posixpath.dirname(name) for name in there} - {""}
     moved, unclear = match([*sought, *map(tidy, found.values())], {name: name for name in there})
     moved = {name: moved[name] for name in sorted(sought & moved.keys())}
@@ -129,29 +121,22 @@ def _find(listing: Listing, given: Collection[str]) -> dict[str, str]:
     return found | {path: moved.get(name, name) for path, name in lost.items() if name not in unclear}
 
 
-def _images(folder: Path) -> list[str]:
+def images_in(folder: Path) -> list[str]:
     return sorted(name for name in walk(folder) if name.lower().endswith(IMAGES))
 
 
 def walk(folder: Path) -> Iterator[str]:
-    """The paths of all the files that are not hidden."""
-    for count, name in enumerate(_walk(folder, "", ()), 1):
-        limit(folder, count, MAX_ROWS, "files and folders")
-        if not name.endswith("/"):
-            yield name
-
-
-def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
-    """All that is not hidden. A folder's name ends in a slash."""
-    limit(folder, len(above), MAX_DEPTH, "folders above it")
-    if (real := folder.resolve()) in above:  # A link back to a folder that holds it.
-        return
-    with os.scandir(folder) as found:
-        for each in found:
-            if each.name.startswith(".") or each.name.lower() in _IGNORED:
-                continue
-            if each.is_dir():
-                yield f"{prefix}{each.name}/"
-                yield from _walk(folder / each.name, f"{prefix}{each.name}/", (*above, real))
-            else:
-                yield prefix + each.name
+    """The paths of all the files that are not hidden. A link back to a folder above is not followed."""
+    waiting, count = [("", tuple[Path, ...]())], 0
+    while waiting:
+        prefix, above = waiting.pop()
+        limit(folder / prefix, len(above), MAX_DEPTH, "folders above it")
+        if (real := (folder / prefix).resolve()) in above:
+            continue
+        with os.scandir(real) as found:
+            for each in (each for each in found if each.name[0] != "." and each.name.lower() not in _IGNORED):
+                limit(folder, count := count + 1, MAX_ROWS, "files and folders")
+                if each.is_dir():
+                    waiting.append((f"{prefix}{each.name}/", (*above, real)))
+                else:
+                    yield prefix + each.name

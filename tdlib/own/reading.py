@@ -19,6 +19,7 @@ from tdlib.own.verify import settle_depths
 
 _LABELLED, _NEW, _PREDICTED = ("path", "label", "domain"), ("path",), ("path", "prediction")
 _LISTINGS = ("datapackage.json", "manifest.csv", "manifest.tsv", "manifest.xlsx")
+_TEXTS, _BOX_WORDS = (".json", ".jsonl", ".csv", ".tsv"), f"(?i){manifest.BOX_WORDS}".encode()
 _UNREAD = (".tar", ".tgz", ".xls", ".ods", ".numbers", ".parquet")
 
 
@@ -46,7 +47,7 @@ def read_listing(path: Path, labelled: bool = True) -> Listing:
 
 
 def read_predictions(path: Path, truth: Listing) -> Listing:
-    """A tool's label for each image, under its path in `truth` if it has one. It is blank if there is none."""
+    """A tool's label for each image, under the image's path in `truth` if it has one there."""
     description, listing = _open(path, _PREDICTED)
     for row in listing.rows:  # `predict` writes an apostrophe before what looks like a formula.
         row.path, row.label = paths.tidy(row.path.removeprefix("'")), row.label.removeprefix("'")
@@ -62,8 +63,8 @@ def read_predictions(path: Path, truth: Listing) -> Listing:
         cause = "they end alike" if "/" in "".join(unclear) else "their names have no folder"
         raise InputError(
             f"{count:,} predictions of {path} each fit several of the images, or share one, since "
-            f"{cause}: {some(sorted(unclear), 3)}. Have the tool write whole paths. If a column holds the folder, give "
-            f"a description file:\n  source: {path.name}\n  columns: {{path: [ITS_FOLDER, ITS_FILE]}}"
+            f"{cause}: {some(sorted(unclear), 3)}. Have the tool write whole paths; or if a column holds the "
+            "folder, give a description file with `columns: {path: [ITS_FOLDER, ITS_FILE]}`."
         )
     for row in listing.rows:
         row.path = images.get(row.path, row.path)
@@ -177,32 +178,21 @@ def _add_boxes(listing: Listing, description: Description) -> None:
         row.boxes, row.box_fault = found[row.path].boxes, found[row.path].box_fault
     missed = [row.path for row in bare if row.path not in found]
     listing.warn("Images that the detector failed on, or that match no single path in its output", missed)
+    unseen = [row for row in bare if row.path in found and not row.boxes]
     listing.warn(
         "Images with a label in which the detector is sure of no animal; "
         "`threshold` in a description file sets how sure it must be",
-        [
-            r.path
-            for r in bare
-            if r.path in found and not r.boxes and r.label.lower() not in ("", EMPTY, "blank")
-        ],
+        [row.path for row in unseen if row.label.lower() not in ("", EMPTY, "blank")],
     )
 
 
 def _beside(listing: Listing) -> tuple[list[Path], list[Path]]:
     """The detectors' outputs that lie beside the listing, and the other files there that speak of boxes."""
-    outputs, others = [], []
-    for folder in sorted({listing.folder, *(file.parent for file in listing.files[:1])}):
-        for path in sorted(folder.iterdir()):
-            suffix = tables.inner_suffix(path)
-            if suffix in (".json", ".jsonl", ".csv", ".tsv") and path not in listing.files:
-                if detectors.is_output(path):
-                    outputs.append(path)
-                elif re.search(
-                    manifest.BOX_WORDS.encode(),
-                    tables.head(path)[: 2**20 if suffix == ".json" else 2**12].lower(),
-                ):
-                    others.append(path)
-    return outputs, others
+    folders = {listing.folder, *(file.parent for file in listing.files[:1])}
+    files = sorted(path for folder in folders for path in folder.iterdir() if path not in listing.files)
+    outputs = list(filter(detectors.is_output, files))
+    texts = (path for path in files if tables.inner_suffix(path) in _TEXTS and path not in outputs)
+    return outputs, [path for path in texts if re.search(_BOX_WORDS, tables.head(path, 2**20))]
 
 
 def _detections(listing: Listing, files: list[Path], threshold: float | None) -> dict[str, ImageRow]:
@@ -217,16 +207,16 @@ def _detections(listing: Listing, files: list[Path], threshold: float | None) ->
             listing.faults.append(f"{error} It is taken for a detector's output: mend it, or move it away.")
             continue
         for row in output.rows:
-            row.path = paths.tidy(row.path)
+            sure = row.confidence is None or row.confidence >= (threshold or 0)
+            keep = output.detected or (sure and detectors.is_animal(row.label))
+            row.path, row.boxes = paths.tidy(row.path), row.boxes if keep else []
         answers.merge(output, lambda rows: rows[0])
         listing.format += f", with boxes from {path.name} ({output.format})"
         listing.faults += output.faults
         listing.columns += output.columns
         rows = {row.path: row for row in output.rows if not row.unusable}
+        rank = ranks["SpeciesNet" not in output.format]
         for name, image in paths.match_listed(rows, listing)[0].items():
-            if (
-                ranks["SpeciesNet" not in output.format].setdefault(image, rows[name]).boxes
-                != rows[name].boxes
-            ):
+            if rank.setdefault(image, rows[name]).boxes != rows[name].boxes:
                 listing.faults.append(f"{rows[name]} has other detections elsewhere. Keep one set.")
     return ranks[0] | ranks[1]

@@ -1,97 +1,92 @@
-"""The report's part on the final model: how many of its labels can go unreviewed, and what pooling does."""
+"""The report's opening: the advice, and how many of the final model's labels need review."""
+
+from shlex import quote
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from tdlib.analyse.scores import Row, Scores
+from tdlib.analyse.scores import Scores, Variant
+from tdlib.folder import StudyFolder
 from tdlib.metrics import TITLES, score
 from tdlib.own import calibration
+from tdlib.own.advice import advise, choose
 from tdlib.own.held_out import of_model
+from tdlib.report.section import Plot, Section
 from tdlib.report.style import figure, short
 from tdlib.table import Table
 
 _TARGETS = (0.8, 0.9, 0.95, 0.99)
+_WAYS = {"alone": "", "pooled": ", groups pooled", "chosen": ", pooled where validation says"}
 
 
-def _ways(scores: Scores) -> list[tuple[str, pd.DataFrame]]:
-    return [
-        (
-            Row(model["method"], model["variant"]).title + ", groups pooled" * (way == "pooled"),
-            of_model(scores.held_out, model["method"], way == "pooled"),
+def section(folder: StudyFolder, scores: Scores) -> Section:
+    sentences, choice, domains = advise(scores), choose(scores, scores.variants), scores.traits.domain_noun
+    items: list[Table | Plot] = []
+    if models := folder.about.get("final", {}).get(scores.dataset):
+        place, held_out, first = ".", folder.read_record("held_out"), models[0]
+        titles = [Variant(each["method"], each["variant"]).title for each in models]
+        ways = {
+            title + _WAYS[way]: of_model(held_out, scores.dataset, each["method"], way)
+            for title, each in zip(titles, models, strict=True)
+            for way in each["temperatures"]
+        }
+        items = [_scores(scores, ways), _thresholds(domains, ways), _accuracy_against_share(ways)]
+        sentences.append(
+            f"{titles[0]} was then trained again on all of your labelled images. That leaves none to test it "
+            "on, so its scores here are estimates from the folds, whose models each saw only a part."
         )
-        for model in scores.final
-        for way in model["temperatures"]
-    ]
+        if choice.beats_guessing:
+            way = "chosen" if "chosen" in first["temperatures"] else "pooled" if first["pools"] else "alone"
+            sentences.append(calibration.policy(ways[titles[0] + _WAYS[way]]).text(domains))
+        if "pooled" in first["temperatures"]:
+            verdict = "better on validation, so predict does so" if first["pools"] else "no better"
+            sentences.append(f"Giving all images of a group one label did {verdict}.")
+        sentences += [f"New images with no boxes at all are labelled by {title}." for title in titles[1:]]
+    else:
+        place = folder.run(scores.best_run(choice.final)[0]).folder.relative_to(folder.path).as_posix()
+        sentences.append("No model was trained on all of your images, so validation's best run stands in.")
+    summary, command = fill(" ".join(sentences), 100), "tdlib predict {} IMAGES --out labels.csv".format
+    if not choice.beats_guessing:
+        return Section(sentences, "", summary, items)
+    summary += f"\n\nTo label new images: {command(quote(str(folder.path / place)))}"
+    sentences.append("To label new images, run this in the study's folder:")
+    return Section(sentences, command(quote(place)), summary, items)
 
 
-def sentences(scores: Scores) -> list[str]:
-    first, *others = scores.final
-    said = [
-        f"{Row(first['method'], first['variant']).title} was then trained again on all of your labelled "
-        "images. That leaves none to test it on, so its scores here are estimates from the folds, whose "
-        "models each saw only a part of the images.",
-        calibration.policy(of_model(scores.held_out, first["method"], first["pools"])).text(
-            scores.traits.domain_noun
-        ),
-    ]
-    if "pooled" in first["temperatures"]:
-        verdict = "did better on validation, so predict does so"
-        verdict = verdict if first["pools"] else "did no better on validation, so predict does not"
-        said.append(f"Giving all images of a group one label {verdict}.")
-    return said + [
-        f"New images with no boxes at all are labelled by {Row(each['method'], each['variant']).title}."
-        for each in others
-    ]
-
-
-def pooling_table(scores: Scores) -> Table:
-    metrics = list(dict.fromkeys([scores.metric, "accuracy"]))
-    cells = [
-        [
-            name,
-            *(
-                f"{100 * np.mean([score(m, each.assign(n=1)) for _, each in table.groupby('seed')]):.1f}"
-                for m in metrics
-            ),
-        ]
-        for name, table in _ways(scores)
-    ]
+def _scores(scores: Scores, ways: dict[str, pd.DataFrame]) -> Table:
+    metrics, cells = list(dict.fromkeys([scores.metric, "accuracy"])), []
+    for name, table in ways.items():
+        seeds = [each.assign(n=1) for _, each in table.dropna(subset="cleared").groupby("seed")]
+        cells.append([name, *(f"{100 * np.mean([score(m, each) for each in seeds]):.1f}" for m in metrics)])
     caption = (
-        f"The final models' scores on OOD test in percent, as the mean over {scores.held_out.seed.nunique()} "
-        "seeds. Where groups are pooled, all images of a burst or a slide get the label of their mean "
-        "probabilities."
+        f"The OOD test score of each fold's own choice in percent, as the mean over {len(seeds)} seeds. "
+        "Pooled, all images of a burst or a slide get the label of their mean probabilities."
     )
     return Table("final", caption, ["Model", *(TITLES[metric] for metric in metrics)], cells)
 
 
-def review_table(scores: Scores) -> Table:
+def _thresholds(domains: str, ways: dict[str, pd.DataFrame]) -> Table:
     cells = []
-    for name, table in _ways(scores):
+    for name, table in ways.items():
         for each in (calibration.policy(table, target) for target in _TARGETS):
-            found = (
-                [f"{each.threshold:g}", f"{each.share:.0%}"]
-                if np.isfinite(each.threshold)
-                else ["none", "0%"]
-            )
+            found = [f"{each.threshold:g}", f"{each.share:.0%}"] if each.met else ["none", "0%"]
             checked = "" if np.isnan(each.checked) else f"{each.checked:.1%} of {each.checked_share:.0%}"
             cells.append([name, f"{each.target:.0%}", *found, checked, "yes" if each.met else "no"])
     caption = (
         "For each target accuracy, the confidence that a label needs to go unreviewed, and the share with "
-        f"it. The check sets each threshold on some {scores.traits.domain_noun} and applies it to the others; it "
-        "shows the accuracy reached there, and on what share of the images."
+        f"it. The check sets a temperature and a threshold on some {domains}, and shows the accuracy that "
+        "they reach at the others, and on what share of the images. A threshold that fails it is not used."
     )
     return Table("review", caption, ["Model", "Target", "Threshold", "Unreviewed", "Check", "Met"], cells)
 
 
-def accuracy_against_share(scores: Scores) -> Figure:
+def _accuracy_against_share(ways: dict[str, pd.DataFrame]) -> Plot:
     result = figure(6.5, 3.8)
     axes = result.subplots()
-    for (name, table), dashes in zip(_ways(scores), ("-", "--", "-.", ":"), strict=False):
-        curve = calibration.accuracy_by_share(table)
+    for (name, table), dashes in zip(ways.items(), ("-", "--", ":") * 2, strict=False):
+        curve = calibration.accuracy_by_share(table.dropna(subset="cleared"))
         axes.plot(100 * curve.index, 100 * curve, dashes, label=short(name, 50))
-    axes.set(
-        xlabel="Share labelled automatically, surest first (%)", ylabel="Their accuracy (%)", xlim=(0, 100)
-    )
-    result.legend(loc="outside lower center", ncols=2, fontsize=9)
-    return result
+    axes.set(xlabel="Share left unreviewed, surest first (%)", ylabel="Their accuracy (%)", xlim=(0, 100))
+    result.legend(loc="outside lower center", ncols=1 + (len(ways) > 3), fontsize=9)
+    return Plot("review", "On OOD test, the accuracy of the labels that the model is surest of.", result)

@@ -64,6 +64,7 @@ def usual_columns(names: Collection[str], role: str, turns: Sequence[str] = ()) 
 def find_roles(cells: pd.DataFrame, named: Mapping[str, list[str]], needed: Sequence[str]) -> Roles:
     """`named` are those that a description file gives. A role that nothing settles is left out."""
     wanted = ("path", "prediction", "confidence", "synonym") if "prediction" in needed else ROLES[:-2]
+    wanted += ("confidence",) * (len(needed) == 1)  # Of a detector's boxes.
     roles: Roles = {}
     for role in (role for role in wanted if role in named):
         found = [find_column(cells, name) for name in named[role]]

@@ -20,7 +20,7 @@ from tdlib.own.reading import read_listing, read_predictions
 from tdlib.table import Table
 
 _BOUNDS = ("value", "low", "high")
-_USUAL_SYNONYMS = {"blank": EMPTY, "person": "human", "human": "person"}
+_USUAL_SYNONYMS = {"blank": EMPTY, "person": "human"}
 
 
 @dataclass(frozen=True)
@@ -31,48 +31,27 @@ class Scored:
         return self.entries
 
     def text(self) -> str:
-        entries, first = self.entries, self.entries[0]
-        names, title = [printable(each["file"]) for each in entries], metrics.TITLES[first["metric"]]
-        scored, labelled = first["images"], first["labelled_images"]
-        part = scored < labelled
-        header = [
-            "Predictions",
-            "Images",
-            f"{title} [95% interval]",
-            "Accuracy",
-            *["On all, with gaps as wrong"] * part,
-        ]
+        first, title = self.entries[0], metrics.TITLES[self.entries[0]["metric"]]
+        part = first["images"] < first["labelled_images"]
+        images = f"{first['images']:,}" + f" of {first['labelled_images']:,}" * part
+        header = ["Predictions", "Images", f"{title} [95% interval]", "Accuracy", "On all, gaps as wrong"]
         overall, gaps = [], []
-        for place, (name, each) in enumerate(zip(names, entries, strict=True)):
-            images = f"{scored:,}" + f" of {labelled:,}" * part
-            figures = [
-                _shown(each, ".1f"),
-                *(f"{100 * each[key]:.1f}" for key in ("accuracy", "value_on_all")),
-            ]
-            overall.append([name, images, *figures][: len(header)])
-            gaps += [
-                [f"{name} minus {printable(g['minus'])}", _shown(g, "+.1f")]
-                for g in each["differences"][:place]
-            ]
-        by_domain = [
-            [
-                printable(name),
-                f"{at['images']:,}",
-                *(f"{100 * e['by_domain'][name]['value']:.1f}" for e in entries),
-            ]
-            for name, at in first["by_domain"].items()
+        by_domain = [[printable(name), f"{at['images']:,}"] for name, at in first["by_domain"].items()]
+        for place, each in enumerate(self.entries):
+            name, more = printable(each["file"]), [each["accuracy"], *[each["value_on_all"]] * part]
+            overall.append([name, images, _shown(each, ".1f"), *(f"{100 * x:.1f}" for x in more)])
+            for gap in each["differences"][:place]:
+                gaps.append([f"{name} minus {printable(gap['minus'])}", _shown(gap, "+.1f")])
+            for cells, at in zip(by_domain, each["by_domain"].values(), strict=True):
+                cells.append(f"{100 * at['value']:.1f}")
+        tables = [Table("", "", header[: 4 + part], overall)]
+        tables += [Table("", "", ["Difference", "Points [95% interval]"], gaps)] * bool(gaps)
+        tables += [Table("", "", ["Domain", "Images", *(cells[0] for cells in overall)], by_domain)]
+        notes = [
+            f"Scores are {title} in percent. An interval resamples domains, and is wide if they are few."
         ]
-        tables = [
-            (header, overall),
-            (["Difference", "Points [95% interval]"], gaps),
-            (["Domain", "Images", *names], by_domain),
-        ]
-        notes = dict.fromkeys(
-            line for key in ("columns", "warnings") for each in entries for line in each[key]
-        )
-        about = f"Scores are {title} in percent. An interval resamples domains, so it needs two, and with under ten it is rough."
-        blocks = [Table("", "", header, cells).text() for header, cells in tables if cells]
-        return "\n\n".join([*blocks, "\n".join([about, *notes])])
+        notes += dict.fromkeys(line for each in self.entries for line in each["columns"] + each["warnings"])
+        return "\n\n".join([*(table.text() for table in tables), "\n".join(notes)])
 
 
 def score_files(files: Sequence[Path], data: Path, metric: str = "macro_f1") -> Scored:
@@ -88,32 +67,22 @@ def score_files(files: Sequence[Path], data: Path, metric: str = "macro_f1") -> 
     shared = np.all([each.notna() for each in said], axis=0)
     if not shared.any():
         raise InputError("No image has a prediction in every file, so the files cannot be compared.")
-    part = f"These scores are for only {shared.sum():,} of your {len(truth):,} labelled images: those that every file labels."
-    domains = Domains(metric, truth[shared])
+    count, domains = int(shared.sum()), Domains(metric, truth[shared])
+    part = f"The scores are for only {count:,} of your {len(truth):,} images: those that every file labels."
     tables = [truth.assign(prediction=each.fillna("")) for each in said]
-    scores = [domains.resample([table[shared]]) for table in tables]
+    scores = [(str(file), domains.resample([each[shared]])) for file, each in zip(files, tables, strict=True)]
 
     entries = []
-    for file, table, found, note in zip(files, tables, scores, notes, strict=True):
+    for (name, found), table, note in zip(scores, tables, notes, strict=True):
+        entry = {"file": name, "metric": metric, **_estimate(domains, found, 0), "images": count, **note}
+        entry["warnings"] = [part] * (count < len(truth)) + note["warnings"]
+        entry |= {"labelled_images": len(truth), "value_on_all": metrics.score(metric, table)}
+        entry["accuracy"] = metrics.score("accuracy", table[shared])
         alone = zip(domains.sizes.items(), found.alone[0].tolist(), strict=True)
-        others = [
-            (str(other), found - theirs)
-            for other, theirs in zip(files, scores, strict=True)
-            if theirs is not found
-        ]
-        note["warnings"] = [part] * (not shared.all()) + note["warnings"]
-        entries.append(
-            {"file": str(file), "metric": metric, **_estimate(domains, found, 0), "images": int(shared.sum())}
-            | {"labelled_images": len(truth), "value_on_all": metrics.score(metric, table)}
-            | {"accuracy": metrics.score("accuracy", table[shared]), **note}
-            | {"by_domain": {name: {"images": size, "value": value} for (name, size), value in alone}}
-            | {
-                "differences": [
-                    {"minus": name, "images": int(shared.sum()), **_estimate(domains, gap, -1)}
-                    for name, gap in others
-                ]
-            }
-        )
+        entry["by_domain"] = {domain: {"images": size, "value": value} for (domain, size), value in alone}
+        gaps = [(other, _estimate(domains, found - each, -1)) for other, each in scores if each is not found]
+        entry["differences"] = [{"minus": other, "images": count, **gap} for other, gap in gaps]
+        entries.append(entry)
     return Scored(entries)
 
 
@@ -134,19 +103,13 @@ def _shown(found: dict[str, Any], pattern: str) -> str:
 def _predicted(file: Path, listing: Listing, labels: pd.Series) -> tuple[pd.Series, dict[str, Any]]:
     """The file's prediction for each labelled image, in the user's names; and what did not match."""
     tool = read_predictions(file, listing)
-    if tool.files[0].samefile(listing.files[0] if listing.files else listing.folder) and all(
-        labels.get(row.path, row.label) == row.label for row in tool.rows
-    ):
-        raise InputError(
-            f"{file} holds the true labels, and would be compared with itself. {' '.join(tool.columns)}"
-        )
     given = {row.path: row.label.replace(MISSING, "") for row in tool.rows}
-    ours = _our_names(set(given.values()), tool.synonyms, set(labels), listing.synonyms)
+    ours = _our_names(set(given.values()), set(labels), tool, listing)
     said = pd.Series({path: ours[label] for path, label in given.items()}, dtype=object).reindex(labels.index)
     if said.isna().all():
-        raise InputError(
-            f"No path of {file}, such as {some([*given], 1)}, matches one of yours, such as {labels.index[0]}."
-        )
+        raise InputError(f"No path of {file}, such as {min(given)}, fits one such as {labels.index[0]}.")
+    if (said == labels).all() and any(map(tool.files[0].samefile, listing.files)):
+        raise InputError(f"{file} holds the true labels, and would be compared with itself.")
     unmatched = sorted(given.keys() - set(labels.index))
     unpredicted = said.index[said.isna()].tolist()
     strange = said[~said.isin(labels)].dropna().replace("", "(blank)").value_counts().to_dict()
@@ -162,18 +125,16 @@ def _predicted(file: Path, listing: Listing, labels: pd.Series) -> tuple[pd.Seri
     }
 
 
-def _our_names(
-    said: set[str], its_synonyms: dict[str, str], labels: set[str], synonyms: dict[str, str]
-) -> dict[str, str]:
+def _our_names(said: set[str], labels: set[str], tool: Listing, truth: Listing) -> dict[str, str]:
     """The user's label that each of a tool's means, by any spelling or either side's name for the species."""
 
     def plain(label: str) -> str:
         return " ".join(normalize("NFKC", label).casefold().replace("_", " ").split())
 
-    ours = {plain(name): label for name, label in (_USUAL_SYNONYMS | synonyms).items() if label in labels}
-    ours |= {plain(label): label for label in sorted(labels)}
-    ours.setdefault(EMPTY, ours.get("blank", EMPTY))
-    by_synonym = {label: ours[plain(name)] for name, label in its_synonyms.items() if plain(name) in ours}
-    return {
-        each: each if each in labels else ours.get(plain(each)) or by_synonym.get(each, each) for each in said
-    }
+    ours = {plain(label): label for label in sorted(labels)}
+    for name, label in [*truth.synonyms.items(), *tool.synonyms.items(), *_USUAL_SYNONYMS.items()]:
+        if plain(name) in ours:
+            ours.setdefault(plain(label), ours[plain(name)])
+        elif plain(label) in ours:
+            ours[plain(name)] = ours[plain(label)]
+    return {each: each if each in labels else ours.get(plain(each), each) for each in said}

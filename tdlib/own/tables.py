@@ -66,10 +66,10 @@ def read_bytes(path: Path, count: int | None = None) -> bytes:
     return data
 
 
-def head(path: Path) -> bytes:
+def head(path: Path, count: int = 2**24) -> bytes:
     """Enough of a file to tell what it holds; nothing if it is hidden, or not ours to read."""
     try:
-        return b"" if path.name.startswith(".") or not path.is_file() else read_bytes(path, 2**24)
+        return b"" if path.name.startswith(".") or not path.is_file() else read_bytes(path, count)
     except InputError:
         return b""
 

@@ -1,21 +1,19 @@
 """A page of the images that a model is least sure of."""
 
-import base64
 import io
+from base64 import b64encode
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
-from tdlib.errors import InputError
-from tdlib.files import write_text
 from tdlib.own.images import read_upright
 from tdlib.own.listing import ImageRow
 from tdlib.own.names import printable
 
 MOST = 500
-_OPENING = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>Labels, least sure first</title>'
-_PAGE = """
+_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><title>Labels, least sure first</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
 body { font: 14px/1.4 system-ui, sans-serif; margin: 1rem; }
@@ -37,20 +35,11 @@ mark { padding: 0 .3em; }
 """
 
 
-def check_place(page: Path) -> None:
-    if page.suffix.lower() != ".html" or page.is_dir():
-        raise InputError(f"--page names a file that ends in .html, and {page} is not one.")
-    if page.exists() and b"<title>Labels, least sure first</title>" not in page.read_bytes()[:200]:
-        raise InputError(f"{page} exists, and is not a page of thumbnails. Give --page another name.")
-
-
-def write_page(page: Path, table: pd.DataFrame, entries: list[ImageRow], folder: Path) -> None:
+def page(table: pd.DataFrame, images: list[ImageRow], folder: Path) -> str:
     rows = []
     for place, row in table.sort_values("confidence", kind="stable").head(MOST).iterrows():
-        image, file = read_upright(folder / entries[place].path, entries[place].bits), io.BytesIO()
+        image, file = read_upright(folder / images[place].path, images[place].bits), io.BytesIO()
         image.thumbnail((320, 320))
         image.save(file, "jpeg", quality=80)
-        rows.append(
-            {**row, "path": printable(row.path), "picture": base64.b64encode(file.getvalue()).decode()}
-        )
-    write_text(page, jinja2.Template(_OPENING + _PAGE, autoescape=True).render(rows=rows, total=len(table)))
+        rows.append({**row, "path": printable(row.path), "picture": b64encode(file.getvalue()).decode()})
+    return jinja2.Template(_PAGE, autoescape=True).render(rows=rows, total=len(table))

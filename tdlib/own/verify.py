@@ -3,12 +3,9 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tdlib.data.verify import THREADS as THREADS
 from tdlib.data.verify import FileInfo, verify
-from tdlib.errors import InputError
 from tdlib.own.images import bits_for, decode, read_mask, read_peak
 from tdlib.own.listing import ImageRow, Listing
 from tdlib.own.tiff import FIRST_PAGE
@@ -45,20 +42,9 @@ def identity(row: ImageRow, image: FileInfo, mask: FileInfo | str | None) -> str
 
 def settle_depths(listing: Listing) -> None:
     """For images that are not verified first. Only 16-bit files are decoded."""
-
-    def peak(name: str) -> int | None:
-        try:
-            return read_peak(listing.folder / name)
-        except InputError:  # Whoever reads the image names the fault.
-            return None
-
     names = [r.path for r in listing.rows if not (r.bits or r.path.lower().endswith(_NEVER_DEEP))]
-    peaks: dict[str, int] = {}
-    with ThreadPoolExecutor(THREADS) as pool:
-        for start in range(0, len(names), 256):
-            chunk = names[start : start + 256]
-            peaks |= {n: top for n, top in zip(chunk, pool.map(peak, chunk), strict=True) if top is not None}
-    _settle(listing, listing.rows, peaks)
+    peaks = {name: read_peak(listing.folder / name) for name in names}
+    _settle(listing, listing.rows, {name: peak for name, peak in peaks.items() if peak is not None})
 
 
 def _settle(listing: Listing, rows: Sequence[ImageRow], peaks: Mapping[str, int]) -> None:

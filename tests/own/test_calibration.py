@@ -46,18 +46,31 @@ def test_within_one_domain_the_bound_is_wilsons_and_seeds_add_no_images(right):
     assert enough == (right == 46) == np.isfinite(calibration.threshold(repeated, 0.8))
 
 
-def test_a_target_is_checked_on_other_domains_or_said_to_be_out_of_reach():
-    table = predictions(np.random.default_rng(0))
-    found = calibration.policy(table, 0.8)
-    assert found.met and 0.8 < found.checked < 0.9 and "was met" in found.text("cameras")
-    assert "every label needs review" in calibration.policy(table.assign(right=table.index % 2 == 0)).text("")
-    assert "too few cameras" in calibration.policy(table.assign(domain=0), 0.8).text("cameras")
-    assert "NOT met" in found._replace(checked=0.7).text("cameras")
-    # One domain's mistakes cannot raise the threshold that it is checked with.
-    spoilt = table.assign(
-        right=table.right & (table.domain != 0), confidence=table.confidence.where(table.domain != 0, 1)
+def checked(table):
+    return table.assign(final=True, cleared=calibration.cross_check(table, lambda _: table.confidence))
+
+
+@pytest.mark.parametrize("target", [0.7, 0.8, 0.85])
+def test_the_check_keeps_what_a_threshold_from_the_other_domains_keeps(target):
+    table = predictions(np.random.default_rng(0), domains=5, each=300)
+    least = table.domain.map(
+        {each: calibration.threshold(table[table.domain != each], target) for each in range(5)}
     )
-    assert calibration.policy(spoilt, 0.8).checked < found.checked
+    assert (checked(table).cleared >= target).equals(table.confidence >= least) and np.isfinite(least).all()
+
+
+def test_a_threshold_is_applied_only_if_it_passes_its_check():
+    table = predictions(np.random.default_rng(0))
+    found = calibration.policy(checked(table), 0.8)
+    assert found.threshold < 0.85 and 0.8 < found.checked < 0.9 and "was met" in found.text("cameras")
+    failures = {
+        "No confidence is high enough": calibration.policy(checked(table.assign(right=table.index % 2 == 0))),
+        "too few cameras": calibration.policy(checked(table.assign(domain=0)), 0.8),
+        "falls short": found._replace(checked=0.7),
+    }
+    for words, each in failures.items():
+        assert each.threshold == np.inf and words in each.text("cameras")
+        assert each.text("cameras").endswith("so every label needs review.")
 
 
 def test_accuracy_by_share_takes_the_surest_first():

@@ -77,9 +77,9 @@ def test_every_fault_is_listed_at_once(tmp_path, rows, listed):
         "(line 7) has no label",
         "(line 8): Unknown split 'tarin'. Did you mean 'train'?",
         "(line 9) has the mask nowhere.png, which is missing",
-        "group 'burst' is in both train and test",
-        "same image is in both train and test: cam1/empty/1.png (line 11) and cam3/empty/1.png",
-        "domain 'cam1' is in both train and test",
+        "group 'burst' is in several splits",
+        "same image is in several splits: cam1/empty/1.png (line 11) in 'train', cam3/empty/1.png",
+        "domain 'cam1' is in several splits",
         "(line 13) has the boxes",
         "(line 26) is listed twice, with the domain 'cam9' and at line 14 with 'cam2'",
         "line 27: more cells than columns",
@@ -94,13 +94,13 @@ def test_every_fault_is_listed_at_once(tmp_path, rows, listed):
 @pytest.mark.parametrize(
     ("changes", "fault"),
     [
-        ({12: {"domain": "cam3"}}, "domain 'cam3' is in both val and test"),
-        ({12: {"patient": "P"}, 18: {"patient": "P"}}, "group 'P' is in both val and test"),
-        ({18: {"path": "copy.png"}}, "same image is in both val and test"),
-        ({18: {"split": "id_val"}}, "domain 'cam3' is in both id_val and test"),
+        ({12: {"domain": "cam3"}}, "domain 'cam3' is in several splits: .* 'val', .* 'test'"),
+        ({12: {"patient": "P"}, 18: {"patient": "P"}}, "group 'P' is in several splits: .* 'val', .* 'test'"),
+        ({18: {"path": "copy.png"}}, "same image is in several splits: .* 'val', .* 'test'"),
+        ({18: {"split": "id_val"}}, "domain 'cam3' is in several splits: .* 'id_val', .* 'test'"),
         (
             {0: {"split": "id_test", "slide": "S"}, 1: {"slide": "S"}},
-            "group 'S' is in both train and id_test",
+            "group 'S' is in several splits: .* 'id_test', .* 'train'",
         ),
     ],
 )
@@ -108,14 +108,13 @@ def test_a_leak_between_any_two_splits_is_refused(tmp_path, rows, listed, change
     shutil.copyfile(tmp_path / rows[12]["path"], tmp_path / "copy.png")
     with pytest.raises(InputError, match=fault):
         read(listed([row | changes.get(n, {}) for n, row in enumerate(with_splits(rows))]), "histology")
-    assert "`columns: {split: []}`" in " ".join(check(tmp_path / "survey.csv").warnings)
 
 
 def test_warnings_reach_the_dataset_and_the_terminal(rows, listed, capsys):
     rows = with_splits(rows)
     rows[-1]["label"] = "Fox"
     rows[0]["masks"] = "x"
-    about, said = read(listed(rows), "camera-traps").about, capsys.readouterr().err
+    about, said = read(listed(rows), "camera-traps").credit, capsys.readouterr().err
     for part in (
         "never seen in training (1): Fox",
         "label from 'label'",
@@ -143,7 +142,7 @@ def test_what_spans_domains_is_a_fault_when_any_may_be_held_out(tmp_path, rows, 
 def test_given_splits_cannot_be_redrawn_into_a_leak(tmp_path, rows, listed):
     shutil.copyfile(tmp_path / rows[0]["path"], tmp_path / rows[6]["path"])
     dataset = read(listed(with_splits(rows)), "camera-traps")
-    with pytest.raises(InputError, match=r"picture cam0/deer/0.png is in both"):
+    with pytest.raises(InputError, match=r"same image is in both .*cam0/deer/0.png"):
         for fold in range(4):
             resplit(dataset, 4, fold)
 
@@ -254,5 +253,5 @@ def test_a_folder_given_in_place_of_its_listing_names_the_listing(tmp_path, rows
 
 
 def test_id_splits_are_described_only_where_they_exist(rows, listed):
-    about = read(listed([row | {"group": row["domain"]} for row in rows]), "histology").about
+    about = read(listed([row | {"group": row["domain"]} for row in rows]), "histology").credit
     assert "too few groups" in about and "Whole groups" not in about

@@ -9,13 +9,20 @@ import pytest
 from own_surveys import write_csv
 from PIL import Image
 
+from tdlib.analyse.scores import Variant
 from tdlib.errors import InputError
+from tdlib.folder import StudyFolder
+from tdlib.own import calibration
+from tdlib.own.advice import Choice
+from tdlib.own.held_out import calibrate
 from tdlib.own.predict import predict_files
+from tdlib.record import Run
+from tdlib.report.records import load
 from tdlib.report.style import short
 from tdlib.study import run_study
-from tdlib.study.listing import list_runs
+from tdlib.study.dry_run import dry_run
 from tdlib.study.params import read_study
-from tdlib.study.plan import Planner
+from tdlib.study.plan import Plan
 
 COLOURS = {"<b>deer</b>": (220, 30, 30), "狐": (30, 30, 220), "empty": None}
 
@@ -90,9 +97,9 @@ def test_unreviewed_labels_meet_the_target_at_new_cameras_and_pooling_helps(stud
 def test_a_plain_folder_gets_the_model_that_needs_no_boxes_and_an_unreachable_target_is_said(
     study, tmp_path, capsys
 ):
-    table = labelled(study, study[1], tmp_path, target=0.999)
-    said = capsys.readouterr().err
-    assert table.review.all() and "so ERM labels them" in said and "every label needs review" in said
+    assert len(labelled(study, study[1], tmp_path)) == 72 and "so ERM labels them" in capsys.readouterr().err
+    table = labelled(study, study[1] / "survey.csv", tmp_path, target=0.999)
+    assert table.review.all() and "every label needs review" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -106,23 +113,57 @@ def test_bad_options_are_refused(study, tmp_path, options, message):
 
 
 @pytest.mark.slow
-def test_labels_that_were_corrected_by_hand_are_not_overwritten(study, tmp_path):
-    labelled(study, study[1], tmp_path).to_csv(tmp_path / "labels.csv")
-    with pytest.raises(InputError, match="not a file of predictions"):
-        labelled(study, study[1], tmp_path)
-    with pytest.raises(InputError, match="not a page of thumbnails"):
-        predict_files(
-            study[0],
-            study[1],
-            tmp_path / "b.csv",
-            page=shutil.copy(study[0] / "report.html", tmp_path / "r.html"),
-        )
+def test_a_threshold_that_failed_its_check_leaves_no_label_unreviewed(study, tmp_path, monkeypatch):
+    honest = calibration.policy
+    monkeypatch.setattr(calibration, "policy", lambda *given: honest(*given)._replace(checked=0.7))
+    assert labelled(study, study[1] / "survey.csv", tmp_path, target=0.8).review.all()
+
+
+@pytest.mark.slow
+def test_every_label_of_a_model_that_only_guesses_needs_review(study, tmp_path):
+    folder = StudyFolder(shutil.copytree(study[0], tmp_path / "copy"))
+    folder.amend(
+        final={
+            name: [m | {"beats_guessing": False} for m in ms] for name, ms in folder.about["final"].items()
+        }
+    )
+    table = labelled((folder.path, *study[1:]), study[1] / "survey.csv", tmp_path, target=0.8)
+    assert set(table.reason) == {"no better than guessing"}
+
+
+@pytest.mark.slow
+def test_each_fold_s_own_choice_is_checked_and_the_final_method_sets_the_threshold(study):
+    (scores,), erm, crop = load(folder := StudyFolder(study[0])), Variant("erm"), Variant("crop_and_frame")
+    by_fold = Variant("", by_fold=((0, erm), (1, crop), (2, crop)))
+    table = calibrate(folder, scores, Choice(crop, by_fold, True))[1].query("way == 'alone'")
+    setting, checking = (
+        (rows.label == rows.prediction).mean()
+        for rows in (table[table.final], table.dropna(subset="cleared"))
+    )
+    assert setting == pytest.approx(scores.by_seed(crop, "test", "accuracy").mean()) and setting != checking
+    assert checking == pytest.approx(scores.by_seed(by_fold, "test", "accuracy").mean())
+
+
+@pytest.mark.slow
+def test_a_camera_s_labels_set_neither_the_temperature_nor_the_threshold_that_check_it(study, monkeypatch):
+    (scores,), erm = load(folder := StudyFolder(study[0])), Variant("erm")
+
+    def spoilt(run, step, honest=Run.predictions):
+        table = honest(run, step)
+        return table.assign(label=(table.label + ((table.domain == "cam0") & (table.split == "test"))) % 3)
+
+    about, before = calibrate(folder, scores, Choice(erm, erm, True))
+    monkeypatch.setattr(Run, "predictions", spoilt)
+    changed, after = calibrate(folder, scores, Choice(erm, erm, True))
+    assert about["temperatures"] != changed["temperatures"] and about["pools"] == changed["pools"]
+    assert not before.cleared.equals(after.cleared)
+    assert before.cleared[before.domain == "cam0"].equals(after.cleared[after.domain == "cam0"])
 
 
 @pytest.mark.parametrize("template", ["camera-traps", "histology"])
 def test_the_templates_probe_and_fine_tuning_is_one_setting_away(template):
     def first(*overrides):
-        return read_study(template, overrides=overrides).arms[0]
+        return read_study(template, overrides=overrides).configs[0]
 
     assert first().settings().probe and first().tune and "dinov2" in first().settings().model
     for off in (first("probe=false"), first("pretrained=false")):
@@ -134,9 +175,7 @@ def test_a_method_that_the_images_cannot_serve_is_left_out_unless_asked_for(tmp_
 
     def planned(methods=None):
         params = read_study("camera-traps", methods, 1, ["pretrained=false", "model=small_cnn"])
-        return {
-            run["method"] for run in list_runs(params, Planner(tmp_path, tmp_path / "survey.csv"), False).runs
-        }
+        return {run["method"] for run in dry_run(Plan(params, tmp_path, tmp_path / "survey.csv")).as_json()}
 
     assert planned() == {"erm", "randaugment"}
     with pytest.raises(InputError, match="crop needs masks or boxes"):

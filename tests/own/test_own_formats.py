@@ -53,7 +53,7 @@ def test_a_manifest_becomes_a_dataset(tmp_path, rows):
     assert dataset.classes == ("deer", "empty", "fox") and dataset.empty_label == 1
     assert dataset.boxes(0) == [(0.1, 0.25, 0.5, 0.5)]
     assert dataset.images([0]).shape == (1, 3, 160, 224)
-    assert "Your own 24 images from 4 domains" in dataset.about
+    assert "Your own 24 images from 4 domains" in dataset.credit
 
 
 @pytest.mark.parametrize("form", FORMATS)

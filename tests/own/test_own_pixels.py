@@ -229,7 +229,7 @@ def test_a_domain_s_images_share_one_depth(tmp_path):
     rows = deep_survey(tmp_path, {"east": 12, "west": 16})
     dataset = read(write_csv(tmp_path / "a.csv", rows), "histology")
     assert [dataset.read_image(row["path"]).getpixel((0, 0))[0] for row in rows] == [250, 10, 248, 12]
-    assert "only 12 of 16 bits" in dataset.about and "(2): east/bright.tif" in dataset.about
+    assert "only 12 of 16 bits" in dataset.credit and "(2): east/bright.tif" in dataset.credit
     assert [entry.bits for entry in read_listing(tmp_path / "east", labelled=False).rows] == [12, 12]
 
 
@@ -238,7 +238,7 @@ def test_the_user_can_state_the_depth(tmp_path):
     (tmp_path / "a.yaml").write_text("source: a.csv\nbits: 14")
     stated, inferred = (read(tmp_path / name, "histology") for name in ("a.yaml", "a.csv"))
     assert stated.read_image(rows[2]["path"]).getpixel((0, 0))[0] == 248 / 4
-    assert stated.content != inferred.content and "of 16 bits" not in stated.about
+    assert stated.content != inferred.content and "of 16 bits" not in stated.credit
     assert {entry.bits for entry in read_listing(tmp_path / "a.yaml", labelled=False).rows} == {14}
     (tmp_path / "a.yaml").write_text("source: a.csv\nbits: 10")
     assert (

@@ -5,9 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from own_surveys import megadetector, picture, survey, write_csv, write_json
 from PIL import Image
+from safetensors.torch import save_file
 
 from tdlib.data import load_dataset
 from tdlib.errors import InputError
@@ -91,7 +93,7 @@ def test_no_input_is_overwritten(trained, tmp_path):
     (tmp_path / "link.csv").symlink_to(folder / "survey.csv")
     for out in (folder / "survey.csv", tmp_path / "link.csv", folder / rows[0]["path"], runs["erm"].log_path):
         before = out.read_bytes()
-        with pytest.raises(InputError, match="--out"):
+        with pytest.raises(InputError, match=r"--out|not tdlib's"):
             predict_files(runs["erm"].folder, folder / "survey.csv", out)
         assert out.read_bytes() == before
 
@@ -104,7 +106,7 @@ def test_a_folder_that_is_no_finished_run_is_refused(trained, tmp_path):
     (run / "weights/step-2.safetensors").write_bytes(b"half")
     with pytest.raises(InputError, match="damaged"):
         predict_files(run, folder, out)
-    write_json(run / "run.json", runs["erm"].about | {"finished": False})
+    write_json(run / "run.json", runs["erm"].metadata | {"finished": False})
     with pytest.raises(InputError, match="not finished"):
         predict_files(run, folder, out)
     assert not out.exists()
@@ -117,6 +119,68 @@ def test_pretrained_weights_are_not_asked_for(trained, tmp_path):
     write_json(run / "run.json", about)
     assert predict_files(run, trained[0], tmp_path / "out.csv") == []
     assert len(labels(tmp_path / "out.csv")) == 24
+
+
+def test_labels_that_were_corrected_in_place_are_not_overwritten(trained, tmp_path):
+    folder, run, out = trained[0], trained[3]["erm"].folder, tmp_path / "out.csv"
+    predict_files(run, folder, out, page=tmp_path / "page.html")
+    header, first, *rest = out.read_text().splitlines()
+    out.write_text("\n".join([header, first, *rest]))  # Other line ends are no correction.
+    predict_files(run, folder, out, page=tmp_path / "page.html")
+    out.write_text(corrected := "\n".join([header, first.split(",")[0] + ",lynx,1", *rest]))
+    with pytest.raises(InputError, match="has changed since"):
+        predict_files(run, folder, out)
+    (tmp_path / "mine.html").write_text("<title>Labels, least sure first</title>")
+    with pytest.raises(InputError, match="not tdlib's"):
+        predict_files(run, folder, tmp_path / "other.csv", page=tmp_path / "mine.html")
+    assert out.read_text() == corrected and not (tmp_path / "other.csv").exists()
+
+
+def test_the_checkpoint_is_that_of_the_rule_that_was_asked_for_last(trained, tmp_path):
+    folder, _, dataset, _ = trained
+    common = {"dataset": "camera-traps", "method": "erm", "size": "32x24", "precision": "float32"}
+    common |= {"steps": 4, "evaluations": 4, "batch_size": 4, "lr": 1e-4}
+    for rule in ("last", "id_val:accuracy"):
+        run = train(make_settings(common | {"select": rule}), dataset, tmp_path / "runs")
+    assert run.selected_steps[rule] < 4 and len(list((tmp_path / "runs").glob("*/run.json"))) == 1
+    predict_files(run.folder, folder / "survey.csv", tmp_path / "out.csv")
+    found, steps = labels(tmp_path / "out.csv"), (run.selected_steps[rule], 4)
+    gaps = [
+        max(abs(found[r.image][1] - r.confidence) for r in run.predictions(step).itertuples())
+        for step in steps
+    ]
+    assert gaps[0] < 2e-4 < gaps[1]
+
+
+def test_a_probe_whose_backbone_has_changed_is_refused(trained, tmp_path):
+    def save(seed):
+        torch.manual_seed(seed)
+        save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "model.safetensors")
+
+    save(0)
+    layout = timm.get_pretrained_cfg("test_resnet").to_dict(remove_source=True)
+    write_json(tmp_path / "config.json", {"architecture": "test_resnet", "pretrained_cfg": layout})
+    settings = {"dataset": "camera-traps", "method": "erm", "size": "32x24", "steps": 2, "probe": True}
+    settings |= {"model": f"local-dir:{tmp_path}", "pretrained": True}
+    run = train(make_settings(settings), trained[2], tmp_path / "runs").folder
+    assert predict_files(run, trained[0], tmp_path / "out.csv") == []
+    save(1)
+    with pytest.raises(InputError, match=r"not those that .* was trained on"):
+        predict_files(run, trained[0], tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("stains_from", ["image", "group"])
+def test_new_images_get_the_stains_of_training(tmp_path, monkeypatch, stains_from):
+    monkeypatch.setattr("tdlib.own.labeller._BATCH_PIXELS", 2 * 16 * 16)
+    rows = [row | {"group": row["domain"] + str(n % 2)} for n, row in enumerate(survey(tmp_path))]
+    settings = {"dataset": "histology", "method": "stain_norm", "size": 16, "steps": 2, "batch_size": 4}
+    settings |= {"precision": "float32", "select": "last", "stains_from": stains_from}
+    run = train(make_settings(settings), write_csv(tmp_path / "a.csv", rows), tmp_path / "runs")
+    recorded = run.predictions(2).query("split == 'test'").set_index("image").confidence
+    new = write_csv(tmp_path / "new.csv", [row for row in rows if row["path"] in recorded])
+    predict_files(run.folder, new, tmp_path / "out.csv")
+    found = {path: confidence for path, (_, confidence) in labels(tmp_path / "out.csv").items()}
+    assert found == pytest.approx(recorded.to_dict(), abs=2e-4)
 
 
 def test_the_manual_s_own_loop_runs(trained, monkeypatch):
@@ -136,7 +200,7 @@ def test_only_earlier_predictions_are_replaced(trained, tmp_path):
     folder, rows, _, runs = trained
     image, manifest = folder / rows[0]["path"], write_csv(tmp_path / "mine.csv", rows)
     before = manifest.read_bytes()
-    with pytest.raises(InputError, match="not a file of predictions"):
+    with pytest.raises(InputError, match="not tdlib's"):
         predict_files(runs["erm"].folder, image, manifest)
     assert manifest.read_bytes() == before
     predict_files(runs["erm"].folder, folder, tmp_path / "out.csv")

@@ -5,7 +5,7 @@ import json
 from pathlib import PurePosixPath
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from own_surveys import (
     camtrap_tables,
@@ -46,7 +46,7 @@ def sound(path, text=None):
 
 
 def write_r(path, rows, separator=",", numbered=None):
-    """As R does: text in quotes, and NA bare. `numbered` is what heads the rows' numbers, if there are any."""
+    """As R does: text in quotes, and NA bare. `numbered` heads the rows' numbers, if there are any."""
 
     def line(cells):
         return separator.join(
@@ -99,7 +99,6 @@ def fixed(tmp_path_factory):
     return folder, rows, clean
 
 
-@settings(max_examples=60)
 @given(
     *map(st.sampled_from, ([*WRITERS], PATHS, LABELS, CORNERS)),
     st.booleans(),
@@ -274,6 +273,14 @@ def test_any_other_file_of_boxes_beside_the_table_is_named_and_can_be_read(tmp_p
     path = write_csv(tmp_path / "a.csv", without(rows, "boxes"))
     assert f"`detections` in a description file names one (1): {name}" in sound(path).warnings[0]
     assert sound(path, f"a.csv\ndetections: {name}").as_json()["images_with_boxes"] == 16
+
+
+def test_a_detector_s_table_gives_its_confident_animals(tmp_path, rows):
+    found = [("deer", 0.9, 4), ("person", 0.9, 0), ("deer", 0.1, 1)]
+    box = {"bbox_top": 8, "bbox_right": 24, "bbox_bottom": 24, "relative_path": rows[0]["path"]}
+    write_csv(tmp_path / "b.csv", [box | {"label": k, "confidence": c, "bbox_left": x} for k, c, x in found])
+    path = write_csv(tmp_path / "a.csv", without(rows, "boxes"))
+    assert sound(path, "a.csv\ndetections: b.csv\nthreshold: 0.2").table.boxes[0] == [BOX]
 
 
 def test_boxes_follow_images_that_were_found_in_another_place(tmp_path):

@@ -98,7 +98,7 @@ def test_predictions_that_cannot_be_scored_are_refused(truth, tmp_path):
         scored(tmp_path, truth.assign(path=truth.path + ".png"))
     with pytest.raises(InputError, match="two labels"):
         scored(tmp_path, pd.concat([truth, truth[:1].assign(label="fox")]))
-    with pytest.raises(InputError, match="240 predictions .* fit several .* no folder"):
+    with pytest.raises(InputError, match=r"240 predictions .* fit several .* no folder"):
         scored(tmp_path, guesses(truth, 0.4, 0).assign(path=truth.path.str.partition("/")[2]))
     with pytest.raises(InputError, match="has no values"):
         scored(tmp_path, truth.assign(label=""))
@@ -150,6 +150,12 @@ def test_of_several_rows_for_an_image_the_most_confident_counts(truth, said, rig
     rows = pd.concat([truth.assign(conf="0,3"), truth.assign(label=said, conf="0,8"), truth.assign(conf=0.1)])
     rows.rename(columns={"path": "relative_path"}).assign(absolute_path="C:/a").to_csv(tmp_path / "a.csv")
     assert value_of(tmp_path / "a.csv") == right
+
+
+def test_labels_that_tie_count_as_wrong_and_are_named(truth, tmp_path):
+    pd.concat([truth, truth[:1].assign(label="fox")]).assign(score=0.9).to_csv(tmp_path / "a.csv")
+    (found,) = score_files([tmp_path / "a.csv"], tmp_path / "truth.csv").as_json()
+    assert found["unmatched_labels"] == {"fox / red deer": 1}
 
 
 def test_megadetector_s_classifications(truth, said, right, tmp_path):

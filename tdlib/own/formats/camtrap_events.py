@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from tdlib.own.listing import Listing
 from tdlib.own.tables import MAX_ROWS, column_key, limit
 
+_MOST_LINKS = 10 * MAX_ROWS, "pairs of event and image"
 _YEAR_FIRST = re.compile(r"^(\d{4})[:/.](\d\d)[:/.](\d\d)")
 
 
@@ -41,7 +43,7 @@ def observed_during(
     timed: dict[str, dict[tuple[object, ...], list[Any]]] = defaultdict(lambda: defaultdict(list))
     for row in observations:
         if event_of(row) and (named := members.get((row.deploymentID, event_of(row)))):
-            links = _count(listing, links + len(named))
+            limit(listing.files[0], links := links + len(named), *_MOST_LINKS)
             for key in named:
                 seen[key].append(row)
         elif row.sequenceID and not row.eventStart:
@@ -52,7 +54,7 @@ def observed_during(
     for deployment, events in timed.items():
         files, during = by_deployment[deployment], defaultdict(list)
         for event, taken in _by_time(listing, files, list(events.values())):
-            links = _count(listing, links + len(taken) * len(event.rows))
+            limit(listing.files[0], links := links + len(taken) * len(event.rows), *_MOST_LINKS)
             for file in taken:
                 during[file.mediaID].append(event)
         for file in files:
@@ -62,12 +64,7 @@ def observed_during(
     return seen
 
 
-def _count(listing: Listing, links: int) -> int:
-    limit(listing.files[0], links, 10 * MAX_ROWS, "pairs of event and image")
-    return links
-
-
-def _by_time(listing: Listing, media: list[Any], events: list[list[Any]]) -> list[tuple[_Event, list[Any]]]:
+def _by_time(listing: Listing, media: list[Any], events: list[list[Any]]) -> Iterator[tuple[_Event, list]]:
     """One deployment's events, each with the files taken from its start to its end."""
     files = [(time, row) for row in media if (time := _time(listing, row, "timestamp"))]
     spans = [
@@ -91,17 +88,13 @@ def _by_time(listing: Listing, media: list[Any], events: list[list[Any]]) -> lis
             "zone, and with the zones ignored this event starts at no file's timestamp. Give all a zone."
         )
     elif mixed:
-        listing.warn(
-            "Deployments where only some times have a zone, so it is ignored", [media[0].deploymentID]
-        )
-    found, links = [], 0
+        listing.warnings.append(f"In {media[0].deploymentID} only some times have a zone, so it is ignored.")
     for start, end, rows in spans:
         opening, closing = ({_trigger(row) for row in between(time, time)} - {""} for time in (start, end))
-        links = _count(listing, links + len(taken := between(start, end)))
+        taken = between(start, end)
         inside = set(map(_trigger, taken)) - {""}
         triggers = inside if len(inside) == 1 else opening & closing or opening | closing
-        found.append((_Event(rows, triggers), taken))
-    return found
+        yield _Event(rows, triggers), taken
 
 
 def _trigger(row: Any) -> str:

@@ -1,11 +1,13 @@
 """The JSON that MegaDetector, SpeciesNet and PytorchWildlife write: each image's boxes, and its class."""
 
 import re
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from pydantic import AliasChoices, Field, FiniteFloat
 from pydantic.dataclasses import dataclass
+from typing_extensions import TypedDict
 
 from tdlib.data.dataset import EMPTY
 from tdlib.errors import InputError
@@ -14,18 +16,11 @@ from tdlib.own.tables import LENIENT, Numbers, head, inner_suffix, records
 
 _NOT_ANIMALS = ("person", "people", "human", "vehicle", "empty")
 _CATEGORIES = ("animal", "person", "vehicle")
+_LISTS = ("images", "annotations")
 _LABELS = {"blank": EMPTY, "no cv result": ""}
 _SIGNS = (b'"detections"', b'"file"'), (b'"detections"', b'"filepath"'), (b'"img_id"', b'"confidence"')
-
-
-@dataclass(config=LENIENT, slots=True)
-class _Ranking:
-    classes: list[str]
-
-
-@dataclass(config=LENIENT, slots=True)
-class _Final:
-    name: str = Field(alias="class")
+_Ranking = TypedDict("_Ranking", {"classes": list[str]})  # noqa: UP013
+_Final = TypedDict("_Final", {"class": str})
 
 
 @dataclass(config=LENIENT, slots=True)
@@ -68,12 +63,10 @@ def is_output(path: Path) -> bool:
 
 
 def tool_of(content: dict[str, Any]) -> str:
-    def has(key: str, field: str) -> bool:
-        return isinstance(content.get(key), list) and any(field in str(each) for each in content[key][:9])
-
-    if "detection_categories" in content or has("images", "'detections'"):
+    images, notes = (str(each[:9]) if isinstance(each := content.get(key), list) else "" for key in _LISTS)
+    if "detection_categories" in content or "'detections'" in images:
         return "MegaDetector"
-    if has("annotations", "'img_id'"):
+    if "'img_id'" in notes:
         return "PytorchWildlife"
     return "SpeciesNet" if "predictions" in content and "images" not in content else ""
 
@@ -95,22 +88,20 @@ def read(listing: Listing, content: dict[str, Any], threshold: float | None) -> 
     if tool == "PytorchWildlife":
         kinds = _names(content, "categories", path) or {str(n): name for n, name in enumerate(_CATEGORIES)}
         for where, each in records(listing, content, "annotations", _Annotation):
-            found = zip(each.bbox, each.category, each.confidence, strict=False)
-            sure = [
-                box for box, kind, conf in found if conf >= threshold and is_animal(kinds.get(kind, EMPTY))
-            ]
-            boxes = [DrawnBox((x, y, x2 - x, y2 - y)) for x, y, x2, y2 in sure if x2 > x and y2 > y]
-            listing.rows.append(ImageRow(each.img_id, where, boxes=boxes))
+            animals = [is_animal(kinds.get(kind, EMPTY)) for kind in each.category]
+            found = compress(zip(each.bbox, each.confidence, strict=False), animals)
+            boxes = [DrawnBox((x, y, x2 - x, y2 - y)) for (x, y, x2, y2), conf in found if conf >= threshold]
+            listing.rows.append(
+                ImageRow(each.img_id, where, boxes=[b for b in boxes if min(b.numbers[2:]) > 0])
+            )
         return listing
 
     kinds = _names(content, "detection_categories", path) or {str(n): k for n, k in enumerate(_CATEGORIES, 1)}
     classes = _names(content, "classification_categories", path)
     for key, taxon in _names(content, "classification_category_descriptions", path).items():
         classes[key] = taxon if taxon.count(";") == 6 else classes.get(key, key)
-    unclassified = []
-    for where, result in records(
-        listing, content, "predictions" if tool == "SpeciesNet" else "images", _Result
-    ):
+    unclassified, key = [], "predictions" if tool == "SpeciesNet" else "images"
+    for where, result in records(listing, content, key, _Result):
         seen = sorted((d for d in result.detections or () if d.conf >= threshold), key=lambda d: -d.conf)
         animals = [d.bbox for d in seen if is_animal(kinds.get(d.category, EMPTY)) and min(d.bbox[2:]) > 0]
         row = ImageRow(result.file, where, _class_of(result, seen, classes))
@@ -128,10 +119,10 @@ def read(listing: Listing, content: dict[str, Any], threshold: float | None) -> 
 
 def _class_of(result: _Result, seen: list[_Detection], classes: dict[str, str]) -> str:
     """The ensemble's class, else the classifier's: for the image, else for its most confident detection."""
-    finals = [each.processed_classification.name for each in seen if each.processed_classification]
+    finals = [each.processed_classification["class"] for each in seen if each.processed_classification]
     rankings = [result.classifications, *(each.raw_classifications for each in seen)]
     tops = [max(each.classifications, key=lambda pair: pair[1])[0] for each in seen if each.classifications]
-    found = [result.prediction, *finals, *(each.classes[0] for each in rankings if each and each.classes)]
+    found = [result.prediction, *finals, *(name for each in rankings if each for name in each["classes"])]
     return next(filter(None, [*found, *(classes.get(top, top) for top in tops)]), "")
 
 
@@ -150,7 +141,5 @@ def _usual_threshold(content: dict[str, Any], path: Path) -> float:
         model = re.split(r"[/\\]", str(info.get("detector")))[-1].lower()
         return 0.8 if re.search(r"v[234](?!\d)", model) else 0.2
     if not (re.fullmatch(r"\d*\.?\d+", str(stated)) and float(stated) <= 1):
-        raise InputError(
-            f"Cannot read {path}: its typical_detection_threshold {stated!r} is not from 0 to 1."
-        )
+        raise InputError(f"In {path}, the typical_detection_threshold {stated!r} is not from 0 to 1.")
     return float(stated)

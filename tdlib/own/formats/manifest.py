@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from difflib import get_close_matches
+from itertools import compress
 from math import isfinite
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from tdlib.own.roles import Roles
 from tdlib.own.tables import Numbers, column_key, find_column, shown
 
 BOX_WORDS = r"bbox|bounding.?box|bndbox|\bboxes\b|\bx_?min\b|\bx1\b"
+_LOOKS_LIKE = {"split": "^(split|fold)s?$", "group": "group|patient", "mask": "mask"}
+_LOOKS_LIKE["boxes"] = f"{BOX_WORDS}|^box$|^objects$"
 _BOXES: TypeAdapter[list[Numbers] | Numbers | None] = TypeAdapter(list[Numbers] | Numbers | None)
 _CORNERS: TypeAdapter[Numbers] = TypeAdapter(Numbers)
 _GAPS = ("", MISSING, "NA")
@@ -46,7 +48,7 @@ def read(
     listing.files += [file for file in table.files if file not in listing.files]
     listing.warnings += table.notes
     listing.faults += table.faults
-    _say_roles(listing, name, cells, roles, description)
+    _say_roles(listing, name, cells, roles, description.columns)
     return _rows(listing, table, roles, f"{name}, line" if "/" in name else "line")
 
 
@@ -72,26 +74,15 @@ def _refuse_gaps(table: joins.Joined, roles: Roles, description: Description, ne
     raise InputError("\n  ".join([f"{message} It has {shown(table.cells)}. {advice}", *example]))
 
 
-def _say_roles(
-    listing: Listing, name: str, cells: pd.DataFrame, roles: Roles, description: Description
-) -> None:
+def _say_roles(listing: Listing, name: str, cells: pd.DataFrame, roles: Roles, named: Roles) -> None:
     unread = columns.unread_columns(cells, roles)
     taken = "; ".join(f"{role} from {shown(names)}" for role, names in roles.items())
     listing.columns.append(f"{name}: {taken}.{f' Not read: {shown(unread)}.' * bool(unread)}")
-    if "prediction" in roles:
-        return
-    for role in (each for each in ("split", "group", "mask", "boxes") if each not in description.columns):
-        near = [] if role in roles else [each for each in unread if get_close_matches(role, [each.lower()])]
-        if role == "boxes" and role not in roles:
-            near += [each for each in unread if re.search(f"{BOX_WORDS}|^objects$", each.lower())]
-        near += columns.usual_columns(unread, "", [columns.PATIENTS]) if role == "group" else []
-        if near:
-            listing.warnings.append(
-                f"The column {shown(near[:1])} is not read. If it gives the {role}, say so in a description "
-                f"file: `columns: {{{role}: {near[0]}}}`.{' A box is [x, y, width, height].' * (role == 'boxes')}"
-            )
-    if "label" in roles and find_column(unread, "confidence") and "verified" not in roles:
-        listing.warnings.append(f"{name} has a column of confidences. Are its labels a model's, unchecked?")
+    for role, words in _LOOKS_LIKE.items() if "prediction" not in roles else ():
+        near = [each for each in unread if re.search(words, each.lower())]
+        if near and role not in named and (role not in roles or "patient" in near[0].lower()):
+            line = f"`columns: {{{role}: {near[0]}}}` in a description file"
+            listing.warnings.append(f"The column {near[0]!r} is not read. If it gives the {role}: {line}.")
 
 
 def _rows(listing: Listing, table: joins.Joined, roles: Roles, place: str) -> list[ImageRow]:
@@ -110,24 +101,21 @@ def _rows(listing: Listing, table: joins.Joined, roles: Roles, place: str) -> li
     labels = _labels(table, roles.get("prediction") or roles.get("label", []))
     drawn = cells[roles.get("boxes", [])].to_numpy().tolist()
     relative = len(roles.get("boxes", [])) == 4 and not (_numbers(cells[roles["boxes"]].stack()) > 2).any()
-    unchecked = (
-        columns.counts(cells[roles["verified"][0]]) == 0 if "verified" in roles else [False] * len(cells)
-    )
+    verified = columns.counts(pd.Series(text("verified"), dtype=object)) != 0
     confidences = _numbers(pd.Series(text("confidence"), dtype=object))
 
     rows = []
     texts = zip(domains, text("split"), groups, text("region"), text("mask", _GAPS), strict=True)
     frames = zip(text("width", _GAPS), text("height", _GAPS), strict=True)
-    for line, path, its_labels, others, box, frame, unusable, by_model, confidence in zip(
-        cells.index, paths, labels, texts, drawn, frames, table.unusable, unchecked, confidences, strict=True
+    for line, path, its_labels, others, box, frame, unusable, checked, confidence in zip(
+        cells.index, paths, labels, texts, drawn, frames, table.unusable, verified, confidences, strict=True
     ):
         boxes, fault = _boxes(box, frame, relative) if any(cell not in _GAPS for cell in box) else ((), "")
         for label in its_labels:
             rows.append(row := ImageRow(path, f"{place} {line}", label, *others, boxes, fault, unusable))
-            row.by_model, row.confidence = by_model, confidence if isfinite(confidence) else None
-    listing.synonyms |= {
-        name: each[0] for name, each in zip(text("synonym", _GAPS), labels, strict=True) if name
-    }
+            row.by_model = "verified" in roles and not checked
+            row.confidence = confidence if isfinite(confidence) else None
+    listing.synonyms |= {name: of[0] for name, of in zip(text("synonym", _GAPS), labels, strict=True) if name}
     return rows
 
 
@@ -148,10 +136,7 @@ def _labels(table: joins.Joined, names: list[str]) -> list[list[str]]:
             f"column, as {shown(names)} do here, its cells must be whole numbers or blank."
         )
     labels = [EMPTY if name.lower() == "blank" else name for name in names]
-    counted = (
-        [label for label, n in zip(labels, row, strict=True) if n] for row in counts.to_numpy().tolist()
-    )
-    return [each or [MISSING] for each in counted]
+    return [list(compress(labels, row)) or [MISSING] for row in counts.to_numpy().tolist()]
 
 
 def _boxes(cells: list[str], sides: tuple[str, str], relative: bool) -> tuple[list[DrawnBox], str]:
@@ -164,10 +149,8 @@ def _boxes(cells: list[str], sides: tuple[str, str], relative: bool) -> tuple[li
         return [], f"has the width {sides[0]!r} and height {sides[1]!r}, which are not sizes in pixels"
     try:
         if len(cells) == 1:
-            found = _BOXES.validate_json(cells[0])
-            return [
-                DrawnBox(box, frame) for box in ([found] if isinstance(found, tuple) else found or ())
-            ], ""
+            found = _BOXES.validate_json(cells[0]) or []
+            return [DrawnBox(box, frame) for box in (found if isinstance(found, list) else [found])], ""
         x, y, right, bottom = _CORNERS.validate_python([cell.replace(",", ".") for cell in cells])
     except ValidationError:
         form = "a JSON list of [x, y, width, height]" if len(cells) == 1 else "four numbers"

@@ -5,17 +5,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 from urllib.parse import unquote
 
 from tdlib.data.dataset import EMPTY
 from tdlib.own.listing import MISSING, DrawnBox, ImageRow, Listing
-from tdlib.own.paths import IMAGES, walk
+from tdlib.own.paths import images_in, match, tidy
 from tdlib.own.tables import MAX_ROWS, column_key, limit, named_rows
 
 FORMAT = "a download from Wildlife Insights"
 COLUMNS = ["deployment_id", "image_id", "location"]
 _IDENTIFICATION = ["project_id", "is_blank", "common_name", "genus", "species", "identified_by"]
+_OF_IMAGE = ["sequence_id", "filename", "bounding_boxes"]
+_FILE_NAMES = ["{1}", "{0.project_id}/{0.deployment_id}/{0.filename}", "{0.deployment_id}/{0.filename}"]
+_FILE_NAMES += ["{0.image_id}", "{2}/{1}", "{0.filename}"]
+"""Made from a row, and then the parts of its address, from the last."""
 _UNIDENTIFIED = ("", "no cv result", "unknown")
 
 
@@ -34,9 +37,7 @@ def read(listing: Listing, box_order: str | None) -> Listing:
     unread = [path.name for path in tables_in(home) if path not in listing.files and len(tables_in(home)) > 1]
     listing.warn("Tables of images that are not read; give their folder to read them all", unread)
     for path in list(listing.files):
-        for row in named_rows(
-            listing, path, COLUMNS, ["sequence_id", "filename", "bounding_boxes", *_IDENTIFICATION]
-        ):
+        for row in named_rows(listing, path, COLUMNS, [*_OF_IMAGE, *_IDENTIFICATION]):
             images[row.image_id or row.where].append(row)  # An image has a row for each identification.
         limit(path, len(images), MAX_ROWS, "images")
     firsts = [rows[0] for rows in images.values()]
@@ -54,22 +55,18 @@ def read(listing: Listing, box_order: str | None) -> Listing:
         for row in named_rows(listing, path, ["deployment_id"], ["project_id", "placename"]):
             places[named(row, row.deployment_id)] = row.placename
 
-    files, absent = _Files(listing.folder, firsts), []
+    files, absent = _files(listing.folder, firsts), []
     for rows in images.values():
         deployment = named(first := rows[0], first.deployment_id)
-        if not (name := files.find(first)):
+        if first.where not in files:
             absent.append(f"{deployment}/{first.filename or first.image_id}")
             continue
-        identified = sequences.get(named(first, first.sequence_id)) or rows
+        identified, place = sequences.get(named(first, first.sequence_id)) or rows, places.get(deployment)
         for each in identified:
-            row = ImageRow(
-                name, first.where, _label(each), named(first, places.get(deployment) or first.deployment_id)
-            )
+            row = ImageRow(files[first.where], first.where, _label(each), by_sequence=identified is not rows)
+            row.domain = named(first, place) if place else deployment
             row.group = first.sequence_id and f"{deployment}/{first.sequence_id}"
-            row.by_model, row.by_sequence = (
-                each.identified_by.lower() == "computer vision",
-                identified is not rows,
-            )
+            row.by_model = each.identified_by.lower() == "computer vision"
             if box_order:
                 _add_boxes(row, rows, box_order)
             if each.genus and each.species:
@@ -110,30 +107,14 @@ def _add_boxes(row: ImageRow, records: list[Any], order: str) -> None:
         row.box_fault = "has bounding_boxes that are not lists of four numbers"
 
 
-class _Files:
-    """The table gives only addresses in the cloud, and downloaders lay the files out in several ways."""
+def _files(folder: Path, rows: list[Any]) -> dict[str, str]:
+    """Each row's file. The table gives addresses in the cloud, and downloaders lay files out in several ways.
 
-    def __init__(self, folder: Path, rows: list[Any]) -> None:
-        self.claims = Counter(key for row in rows for key in set(self._keys(row)))
-        self.named: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for path in (path for path in walk(folder) if path.lower().endswith(IMAGES)):
-            *above, name = normalize("NFC", path).split("/")
-            keys = {
-                (name,),
-                (name.rpartition(".")[0],),
-                (*above[-2:], name),
-                *((each, name) for each in above),
-            }
-            for key in keys:
-                self.named[key].append(path)
-
-    def find(self, row: Any) -> str | None:
-        """By a name that one file and one image have: every camera has an IMG_0001.JPG."""
-        found = (self.named.get(key, ()) for key in self._keys(row) if self.claims[key] == 1)
-        return next((paths[0] for paths in found if len(paths) == 1), None)
-
-    @staticmethod
-    def _keys(row: Any) -> list[tuple[str, ...]]:
-        stored, uploaded = unquote(row.location).split("/"), [row.project_id, row.deployment_id, row.filename]
-        keys = stored[-1:], uploaded, uploaded[1:], [row.image_id], stored[-2:], [row.filename]
-        return [tuple(normalize("NFC", part) for part in key) for key in keys]
+    A name counts if one file and one image have it: every camera has an IMG_0001.JPG.
+    """
+    there, found = {name: name for name in images_in(folder)}, dict[str, str]()
+    for form in _FILE_NAMES:
+        names = [tidy(form.format(row, *unquote(row.location).split("/")[::-1], "")) for row in rows]
+        files = match([name for name, count in Counter(names).items() if count == 1], there)[0]
+        found = {row.where: files[n] for row, n in zip(rows, names, strict=True) if n in files} | found
+    return found
