@@ -68,7 +68,7 @@ def test_the_columns_that_wilds_writes(name, main, others, tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("val", "note"),
     [
-        (VAL.replace("2,0.60", "2,0.99,0.01\n2,0.60"), "repeats epoch 2"),
+        (VAL.replace("2,0.60", "2,0.99,0.01\n3,0.1,0.99\n2,0.60"), "goes back to epoch 2 at line 6"),
         (VAL.replace("2,0.60", HEADER + "2,0.60"), None),
         (VAL.replace("3,0.70,0.30", "epoch,F1-macro_all,acc_avg\n3,0.30,0.70"), None),
         (VAL + "4,0.9", "line 6 is cut off"),
@@ -82,6 +82,16 @@ def test_damage_that_changes_nothing(val, note, tmp_path):
     clean, found = audited(tmp_path, val=VAL, test=TEST), audited(tmp_path, val=val)
     assert found["rules"] == clean["rules"]
     assert [note in each for each in found["notes"]] == ([True] if note else [])
+
+
+def test_every_validation_of_an_epoch_can_be_selected_and_its_last_is_paired_with_test(tmp_path):
+    clean = audited(tmp_path, val=VAL, test=TEST)
+    found = audited(tmp_path, val=VAL.replace("1,0.70", "1,0.10,0.39\n1,0.20,0.10\n1,0.70"))
+    within, at_end = rule(found, "val", "F1-macro_all"), rule(found, "val", "acc_avg")
+    assert [within[key] for key in ("epoch", "epoch_end", "score", "test")] == [1, False, 0.39, None]
+    assert set(within["test_scores"].values()) == {None} and "in 1" in audit(tmp_path).text()
+    assert at_end == rule(clean, "val", "acc_avg")
+    assert (found["correlation"], found["epochs"]) == (clean["correlation"], 4)
 
 
 def test_splits_are_paired_by_epoch_and_test_never_selects(tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import pairwise
 from math import isfinite, nan
@@ -24,15 +25,17 @@ class Audit:
     main_metric: str
     epochs: int
     rules: pd.DataFrame
-    """For each rule: its `split` and `metric`, the `epoch` that it picks, the `score` there, the main metric
-    on `test` there, its `cost` against the best epoch on test, and `r` against test over `pairs` epochs."""
+    """For each rule: its `split` and `metric`, the `epoch` that it picks and whether at `epoch_end`, the
+    `score` there, the main metric on `test` there, its `cost` against the best epoch on test, and `r` against
+    test over `pairs` epochs."""
     test: pd.DataFrame
     """Every metric on test, by epoch."""
     notes: list[str]
 
     def as_json(self) -> dict[str, Any]:
         rules = json.loads(self.rules.to_json(orient="records", double_precision=15))
-        at_pick = self.test.reindex(self.rules.epoch).to_json(orient="records", double_precision=15)
+        tested = self.rules.epoch.where(self.rules.epoch_end)
+        at_pick = self.test.reindex(tested).to_json(orient="records", double_precision=15)
         on_val = [rule for rule in rules if rule["split"] == "val"]
         return {
             "selected": {rule["metric"]: rule["epoch"] for rule in on_val},
@@ -47,7 +50,8 @@ class Audit:
 
     def text(self) -> str:
         table = self.rules.assign(split=(self.rules.split + " " + self.rules.metric).str.strip())
-        table = table.drop(columns="metric").rename(columns={"split": "selected by"})
+        table["epoch"] = table.epoch.astype(str).where(table.epoch_end, "in " + table.epoch.astype(str))
+        table = table.drop(columns=["metric", "epoch_end"]).rename(columns={"split": "selected by"})
         scores = (
             table.select_dtypes(float).map("{:.4f}".format, na_action="ignore").astype(object).fillna("-")
         )
@@ -73,26 +77,45 @@ def audit(log_dir: str | Path) -> Audit:
     if val.empty:
         raise InputError(f"{paths['val']} has no whole row of scores yet.")
     main = next((metric for metric in _MAIN_METRICS if metric in val), val.columns[0])
-    test = logs.pop("test", val[:0])
+    test = _at_ends(logs.pop("test", val[:0]))
     if len(test) and len(unshared := val.columns.symmetric_difference(test.columns)):
         notes.append(f"Only one of val_eval.csv and test_eval.csv has scores for {some(list(unshared))}.")
     test = test.reindex(columns=val.columns)
 
-    rules = []
-    for split, log in logs.items():
-        for metric in log.columns.intersection(val.columns):
-            epoch = _merit(log[metric]).idxmax()
-            pairs = pd.concat([log[metric], test[metric]], axis=1, keys=["own", "test"]).dropna()
-            r = pairs.own.corr(pairs.test) if len(pairs) >= 3 and pairs.nunique().min() > 1 else nan
-            rules.append((split, metric, epoch, log.at[epoch, metric], r, len(pairs)))
-    rules.append(("last", "", val.index.max(), nan, nan, 0))
-    table = pd.DataFrame(rules, columns=["split", "metric", "epoch", "score", "r", "pairs"])
-    merit = _merit(test[main])
-    table.insert(4, "test", table.epoch.map(test[main]))
-    table.insert(5, "cost", merit.max() - table.epoch.map(merit))
-    if len(test) and (untested := sorted(set(table.epoch[table.test.isna()]))):
+    rules = [
+        _rule(split, log[metric], test[metric])
+        for split, log in logs.items()
+        for metric in log.columns.intersection(val.columns)
+    ]
+    rules.append({"split": "last", "metric": "", "epoch": val.index[-1], "epoch_end": True, "pairs": 0})
+    table = pd.DataFrame(rules)
+    tested = table.epoch.where(table.epoch_end)
+    table.insert(5, "test", tested.map(test[main]))
+    table.insert(6, "cost", _merit(test[main]).max() - tested.map(_merit(test[main])))
+    if not table.epoch_end.all():
+        notes.append("A checkpoint within an epoch has no score on test, which is scored at epochs' ends.")
+    if len(test) and (untested := sorted(set(table.epoch[table.epoch_end & table.test.isna()]))):
         notes.append(f"test_eval.csv has no {main} for the selected epoch {some(list(map(str, untested)))}.")
-    return Audit(main, len(val), table, test, notes)
+    return Audit(main, val.index.nunique(), table, test, notes)
+
+
+def _rule(split: str, scores: pd.Series, on_test: pd.Series) -> dict[str, Any]:
+    """Every validation can be selected, but only an epoch's last can be paired with test."""
+    best = _merit(scores).argmax()
+    pairs = pd.DataFrame({"own": _at_ends(scores), "test": on_test}).dropna()
+    return {
+        "split": split,
+        "metric": scores.name,
+        "epoch": scores.index[best],
+        "epoch_end": not scores.index.duplicated(keep="last")[best],
+        "score": scores.iloc[best],
+        "r": pairs.own.corr(pairs.test) if len(pairs) >= 3 and pairs.nunique().min() > 1 else nan,
+        "pairs": len(pairs),
+    }
+
+
+def _at_ends(log: Any) -> Any:
+    return log[~log.index.duplicated(keep="last")]
 
 
 def _merit(scores: pd.Series) -> pd.Series:
@@ -100,7 +123,7 @@ def _merit(scores: pd.Series) -> pd.Series:
 
 
 def _read_log(path: Path, notes: list[str]) -> pd.DataFrame:
-    """The metrics by epoch, without those of single groups. Adds to `notes` what it left out."""
+    """Each validation's metrics, by epoch, without single groups'. Adds to `notes` what it left out."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         lines = [[cell.strip() for cell in cells] for cells in csv.reader(text.splitlines())]
@@ -122,26 +145,22 @@ def _read_log(path: Path, notes: list[str]) -> pd.DataFrame:
             f"{path} has no column named epoch. It should be comma-separated, as WILDS wrote it."
         )
 
-    scores, repeated = {}, set()
+    epochs: list[int] = []
+    scores = []
     for line, row in rows.items():
         where = f"{path}, line {line}"
         numbers = {name: _number(where, name, cell) for name, cell in row.items() if name and ":" not in name}
         if not (epoch := numbers.pop("epoch")).is_integer():
             raise InputError(f"{where}: epoch '{row['epoch']}' is not a whole number.")
-        if epoch in scores:
-            repeated.add(int(epoch))
-        scores[int(epoch)] = {name: value for name, value in numbers.items() if not name.startswith("count")}
-    if repeated:
-        notes.append(
-            f"{path.name} repeats epoch {some(list(map(str, sorted(repeated))))}; the last row counts."
-        )
-    epochs = sorted(scores)
+        if epochs and epoch < epochs[-1]:
+            notes.append(f"{path.name} goes back to epoch {epoch:.0f} at line {line}; the later rows count.")
+            del scores[bisect_left(epochs, epoch) :], epochs[bisect_left(epochs, epoch) :]
+        epochs.append(int(epoch))
+        scores.append({name: value for name, value in numbers.items() if not name.startswith("count")})
     gaps = [f"{a + 1} to {b - 1}" if b - a > 2 else str(a + 1) for a, b in pairwise(epochs) if b - a > 1]
     if gaps:
         notes.append(f"{path.name} lacks epoch {some(gaps)}.")
-    return pd.DataFrame([scores[epoch] for epoch in epochs], index=epochs, dtype=float).dropna(
-        axis=1, how="all"
-    )
+    return pd.DataFrame(scores, index=epochs, dtype=float).dropna(axis=1, how="all")
 
 
 def _is_cut(cell: str, column: str, earlier: dict[int, dict[str, str]]) -> bool:
