@@ -69,8 +69,9 @@ def write_report(
     if not in_place and ((target / "study.json").exists() or any(target.glob("*/run.json"))):
         raise InputError(f"{target} is a study's own folder, whose report would be lost. Give another --out.")
     output = Output(target)
-    main_files = (target / name for name in ("results.csv", "claims.csv", "report.html"))
-    output.ledger.check(path for path in main_files if not in_place and not output.ledger.wrote(path))
+    if not (target / "study.json").exists():
+        main_files = (target / name for name in ("results.csv", "claims.csv", "report.html"))
+        output.ledger.check(path for path in main_files if not output.ledger.wrote(path))
 
     if not in_place:
         found = [new_index(study) or records.read(study, records.updated(study)) for study in studies]
