@@ -1,28 +1,17 @@
 """A table of text, and the one place that lays it out for a terminal, Markdown or LaTeX."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 from tabulate import tabulate
 
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-        "−": "$-$",
-        "–": "--",
-        "’": "'",
-        "×": r"$\times$",
-        "σ": r"$\sigma$",
-        "α": r"$\alpha$",
-        "λ": r"$\lambda$",
-    },
-}
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"} | {"−": "$-$", "–": "--", "’": "'"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"|": r"\textbar{}", "<": r"\textless{}", ">": r"\textgreater{}"}
+_LATEX |= {"×": r"$\times$", "σ": r"$\sigma$", "α": r"$\alpha$", "λ": r"$\lambda$"}
 
 
 class Table(NamedTuple):
@@ -32,6 +21,16 @@ class Table(NamedTuple):
     cells: list[list[str]]
     bold: frozenset[tuple[int, int]] = frozenset()
     """The row and the column of each cell that stands out."""
+
+    @classmethod
+    def of(cls, name: str, caption: str, rows: Iterable[dict[str, str]], best: Iterable[str] = ()) -> "Table":
+        """Without the columns that are empty. In the columns `best`, the highest leading number stands out."""
+        frame = pd.DataFrame(rows, dtype=object).fillna("")
+        frame = frame.loc[:, (frame != "").any()]
+        numbers = frame.filter(best).map(lambda cell: float(cell.partition(" ")[0] or "nan"))
+        tops = (numbers == numbers.max()).reindex(columns=frame.columns, fill_value=False)
+        bold = frozenset(map(tuple, np.argwhere(tops).tolist()))
+        return cls(name, caption, list(frame), frame.values.tolist(), bold)
 
     def _rows(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         return [
@@ -60,14 +59,8 @@ class Table(NamedTuple):
         header, *rows = (" & ".join(row) + r" \\" for row in self._rows(escape, r"\textbf{%s}"))
         size = r"\small" if len(self.header) < 6 else r"\scriptsize\setlength{\tabcolsep}{3pt}"
         opening = [r"\begin{table}", r"\centering", size, rf"\caption{{{escape(self.caption)}}}"]
-        body = [
-            rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *rows,
-        ]
-        return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+        top = [rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}", r"\toprule", header, r"\midrule"]
+        return "\n".join([*opening, *top, *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
     def text(self) -> str:
         return tabulate([self.header, *self.cells], tablefmt="plain", disable_numparse=True)

@@ -150,10 +150,11 @@ CLAIMS = {
 }
 
 
-def judge(scores: Scores) -> pd.DataFrame:
-    """The rows of `claims.csv`: one for each claim that is about this kind of dataset."""
+def judge(*every: Scores) -> pd.DataFrame:
+    """The rows of `claims.csv`: for each dataset, the claims that are about its kind."""
     rows = [
         {"claim": name, "dataset": scores.name, "evidence": scores.evidence} | _judged(claim, scores)
+        for scores in every
         for name, claim in CLAIMS.items()
         if scores.kind in claim.kinds
     ]

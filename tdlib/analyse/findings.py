@@ -9,8 +9,8 @@ import pandas as pd
 
 from tdlib.analyse import colours, robustness
 from tdlib.analyse.intervals import Interval, over_seeds, points
-from tdlib.analyse.scores import REFERENCE, Scores, Variant
-from tdlib.methods import METHODS
+from tdlib.analyse.scores import Scores, Variant
+from tdlib.methods import METHODS, ON_THE_LINE, REFERENCE, baselines
 from tdlib.selection import AT_EPOCHS
 
 
@@ -23,12 +23,6 @@ class Finding(NamedTuple):
 
 class NotRun(Exception):
     """The study lacks what a claim needs. The message says what."""
-
-
-def baselines(kind: str) -> list[str]:
-    from tdlib.kinds import KINDS
-
-    return [*robustness.ON_THE_LINE, "lisa", *filter(None, [KINDS[kind].adversary])]
 
 
 def _need(scores: Scores, *methods: str) -> list[Variant]:
@@ -88,7 +82,7 @@ def beats_baselines(scores: Scores, and_control: bool = False) -> Finding:
 
 
 def above_the_line(scores: Scores) -> Finding:
-    ours, *_ = _need(scores, scores.traits.targeted, *(() if scores.line else robustness.ON_THE_LINE))
+    ours, *_ = _need(scores, scores.traits.targeted, *(() if scores.line else ON_THE_LINE))
     if not (line := robustness.fit_line(scores)):
         raise NotRun("Needs in-distribution scores that differ, to fit a line to.")
     source = "fitted to ERM and the standard augmentations" if line.fitted_to else "that of the params file"

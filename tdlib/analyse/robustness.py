@@ -10,8 +10,8 @@ from scipy.special import ndtr, ndtri
 from tdlib.analyse.domains import Difference
 from tdlib.analyse.intervals import Spread
 from tdlib.analyse.scores import Scores, Variant
+from tdlib.methods import ON_THE_LINE
 
-ON_THE_LINE = ("erm", "randaugment", "cutout", "mixup", "cutmix")
 _VIEWS = ("whole", "alone", "without", "draws")
 
 

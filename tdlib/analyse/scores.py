@@ -12,9 +12,9 @@ from tdlib import metrics
 from tdlib.analyse.domains import Difference, Domains, Resampled
 from tdlib.folder import DEFAULT_VARIANT
 from tdlib.kinds import KINDS, DatasetKind
-from tdlib.methods import METHODS, Method
+from tdlib.methods import METHODS, REFERENCE, Method
+from tdlib.selection import selecting_split
 
-REFERENCE = "erm"
 _Function = TypeVar("_Function", bound=Callable)
 
 
@@ -194,7 +194,7 @@ class Scores:
 
     def validation(self, variant: Variant) -> pd.Series:
         """The mean validation score in each fold. It is empty if there is no split to choose on."""
-        scores = self.logged(variant, self._validation_split, self.metric)
+        scores = self.logged(variant, selecting_split(self.splits), self.metric)
         return scores.groupby(scores.fold % self.folds).value.mean()
 
     def best(self, variants: Sequence[Variant]) -> Variant | None:
@@ -218,7 +218,7 @@ class Scores:
 
     def best_run(self, variant: Variant) -> tuple[str, int]:
         """The variant's run with the highest validation score, and its selected step."""
-        scores = self.logged(variant, self._validation_split, self.metric)
+        scores = self.logged(variant, selecting_split(self.splits), self.metric)
         best = scores.loc[scores.value.idxmax()] if len(scores) else self.picks(variant).iloc[0]
         return best.run, int(best.step)
 
@@ -248,10 +248,6 @@ class Scores:
             return Difference(np.nan, scope="", by_domain=pd.Series(), without=pd.Series())
         gap = self.resampled(one, split, seeds) - self.resampled(other, split, seeds)
         return self.domains(split).difference(gap, seeds_alone=seeds_alone)
-
-    @property
-    def _validation_split(self) -> str | None:
-        return next((split for split in ("val", "id_val") if split in self.splits), None)
 
     @cached_property
     def _checkpoints(self) -> pd.DataFrame:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tdlib.analyse.domains import NEW_DOMAINS
-from tdlib.analyse.findings import baselines
 from tdlib.analyse.intervals import Interval, points
 from tdlib.analyse.scores import Scores, Variant
+from tdlib.methods import baselines
 from tdlib.metrics import TITLES
 
 _EVIDENCE = {"simulated": "simulated images", "real-sample": "a real sample", "wilds": "WILDS"}

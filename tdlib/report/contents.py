@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from tdlib.analyse.scores import REFERENCE, Scores
+from tdlib.analyse.scores import Scores
 from tdlib.folder import StudyFolder
+from tdlib.methods import REFERENCE
 from tdlib.record import Run
 from tdlib.report import figures, tables
 from tdlib.report.output import Photograph

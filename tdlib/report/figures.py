@@ -106,6 +106,7 @@ def brightness(table: pd.DataFrame, classes: list[str]) -> Figure:
             axes.fill_between(centres, shares, color=COLOURS[label], alpha=0.2, linewidth=0)
         axes.set(title=f"{short(domain, 16)} ({role})", xlabel="Mean brightness")
     panels[0].set_ylabel("Share of the class")
+    panels[0].locator_params(nbins=3)
     names = [short(classes[label]) for label in lines]
     result.legend(lines.values(), names, loc="outside lower center", ncols=4)
     return result
@@ -138,6 +139,7 @@ def validation_against_test(scores: Scores, variant: Variant) -> Figure:
         axes.axvline(pick.step, color=GREY, linestyle=":", label="selected")
         axes.set(xlabel="Step", title=f"Seed {pick.seed}" + (f", fold {pick.fold}" if pick.folds > 1 else ""))
     panels[0].set_ylabel(f"{TITLES[scores.metric]} (%)")
+    panels[0].locator_params(nbins=5)
     panels[0].legend(fontsize=8)
     return result
 
@@ -152,7 +154,7 @@ def confusion(scores: Scores, variant: Variant) -> Figure:
     result = figure(max(5, 3 + 0.2 * len(guesses)), max(3.8, 2.2 + 0.2 * len(labels)))
     axes = result.subplots()
     cells = axes.imshow(shares, "Blues", vmin=0, vmax=100, aspect="auto", interpolation="none")
-    result.colorbar(cells, label="% of the true class")
+    result.colorbar(cells, ticks=[0, 50, 100], label="% of the true class")
     if len(guesses) <= 10:
         for (y, x), share in np.ndenumerate(shares):
             axes.text(

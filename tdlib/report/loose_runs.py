@@ -4,24 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from tdlib.definition import Definition
+from tdlib.data.dataset import FACTS
+from tdlib.definition import method_named
 from tdlib.errors import Damaged, InputError, some
-from tdlib.folder import DEFAULT_VARIANT, FACTS, Entry, StudyFolder, method_facts
+from tdlib.folder import DEFAULT_VARIANT, Entry, StudyFolder, method_facts
 from tdlib.methods import HPARAMS, METHODS
 from tdlib.record import Run
 from tdlib.report.records import Records, tabulate
-from tdlib.settings import NOT_IDENTITY, Settings
-
-
-def method_named(name, definition):
-    return Definition(**definition).method(name) if definition else METHODS[name]
-
-
-def _shaped_by(run):
-    flat = {name: field.default for name, field in Settings.model_fields.items()} | run.about["settings"]
-    for part in (flat.pop("definition", None) or {"parts": []})["parts"]:
-        flat |= part["parameters"] | {"code": part["source"][:6] or part["target"]}
-    return {k: v for k, v in flat.items() if k not in {*NOT_IDENTITY, "dataset", "method", "seed", "fold"}}
+from tdlib.settings import Settings
 
 
 def new_index(folder: StudyFolder) -> Records | None:
@@ -32,7 +22,7 @@ def new_index(folder: StudyFolder) -> Records | None:
     runs = [Run(path.parent) for path in sorted(folder.runs_path.glob("*/run.json"))]
     if damage := [each for run in runs if (each := run.corruption)]:
         raise Damaged(" ".join(damage[:5]))
-    runs = [run for run in runs if run.finished and run.about["data"]["splits"]]
+    runs = [run for run in runs if run.finished and run.metadata["data"]["splits"]]
     if indexed and {run.folder.name for run in runs} <= {row.run for row in folder.entries}:
         return None
     if not runs:
@@ -91,16 +81,16 @@ def _index(folder: StudyFolder, runs: list[Run]) -> Records:
 
 
 def _describe(run: Run) -> dict[str, Any]:
-    about = run.about
-    method = method_named(about["settings"]["method"], about["settings"].get("definition"))
+    about = run.metadata
+    method = method_named(about["settings"]["method"], about["settings"]["definition"])
     return {name: about["settings"][name] for name in ("dataset", "method", "seed", "fold")} | {
         "run": run.folder.name,
         "select": run.rule(),
         "spec": method,
         "staged": bool(method.pretrain_stage),
-        "possible_folds": about.get("folds"),
-        "shaped_by": {key: str(value) for key, value in _shaped_by(run).items()},
-        "facts": {fact: about["data"][fact] for fact in FACTS if fact in about["data"]},
+        "possible_folds": about["folds"],
+        "shaped_by": {key: str(value) for key, value in run.shaped_by.items()},
+        "facts": {fact: about["data"][fact] for fact in FACTS},
     }
 
 

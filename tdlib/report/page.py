@@ -12,10 +12,11 @@ from filelock import FileLock
 
 from tdlib.analyse import claims
 from tdlib.analyse.combine import combine
-from tdlib.analyse.scores import REFERENCE, Scores
+from tdlib.analyse.scores import Scores
 from tdlib.errors import InputError, match_name
 from tdlib.extensions import extension
 from tdlib.folder import StudyFolder
+from tdlib.methods import REFERENCE
 from tdlib.report import contents, quoted, records, tables
 from tdlib.report.answer import answer
 from tdlib.report.loose_runs import new_index, save_index
@@ -98,9 +99,7 @@ def _draw(studies: Sequence[Records], output: Output, reference: str, images: bo
         every = [replace(each, compared_with=match_name("reference", reference, methods)) for each in every]
     homes = {run: study for study in studies for run in study.tables["runs"].run}
     runs = pd.concat(study.tables["runs"] for study in studies).drop_duplicates("run")
-    judged = pd.concat(
-        list(map(claims.judge, every)) or [pd.DataFrame(columns=claims.COLUMNS)], ignore_index=True
-    )
+    judged = claims.judge(*every)
 
     output.path.mkdir(parents=True, exist_ok=True)
     with FileLock(output.path / ".report.lock"):
@@ -129,8 +128,8 @@ def _part(scores: Scores, homes: dict[str, Records], output: Output, images: boo
     find_fonts([*scores.classes, *scores.census.domain.unique(), *(each.title for each in scores.variants)])
     run, step = scores.best_run(scores.chosen)
     study = homes[run]
-    extended = None if study.about.get("adopted") else extension(scores.dataset)
-    section = extended.section(study.folder, scores) if extended else None
+    extended = extension(scores.dataset, refit=scores.dataset in study.about.get("final", {}))
+    section = extended.section(study.folder, scores) if extended and not study.about.get("adopted") else None
     papers = not extension(scores.dataset)
 
     table = tables.score_table(scores)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from tdlib.analyse.scores import REFERENCE, Scores, Variant
+from tdlib.analyse.scores import Scores, Variant
+from tdlib.data.dataset import SPLIT_TITLES
+from tdlib.methods import REFERENCE
 from tdlib.metrics import TITLES
 from tdlib.report import quoted
-from tdlib.report.tables import SPLIT_TITLES, highest, mean, seeds
+from tdlib.report.tables import mean, seeds
 from tdlib.selection import AT_EPOCHS
 from tdlib.table import Table
 
@@ -26,19 +28,18 @@ def paper_tables(scores: Scores) -> Iterator[Table]:
 
 
 def _gao_1(scores: Scores, variants: list[Variant], id_split: str) -> Table:
-    inside, outside = ([scores.by_seed(each, split) for each in variants] for split in (id_split, "test"))
-    cells = [
-        [each.title, str(len(y)), mean(x), mean(y), *quoted.GAO_TABLE_1[each.method]]
-        for each, x, y in zip(variants, inside, outside, strict=True)
-    ]
-    columns = [f"{split}, {source}" for source in (scores.evidence, "quoted") for split in ("ID", "OOD")]
+    ours = {f"ID, {scores.evidence}": id_split, f"OOD, {scores.evidence}": "test"}
+    rows = (
+        {"Method": each.title, "Seeds": str(len(scores.by_seed(each)))}
+        | {title: mean(scores.by_seed(each, split)) for title, split in ours.items()}
+        | dict(zip(("ID, quoted", "OOD, quoted"), quoted.GAO_TABLE_1[each.method], strict=True))
+        for each in variants
+    )
     caption = (
         f"After Table 1 of Gao et al.: test {TITLES[scores.metric]} in percent, mean over {seeds(scores)} "
         f"(standard error), on {scores.name}. The quoted columns are the paper's, on iWildCam (five seeds)."
     )
-    return Table(
-        "gao-table-1", caption, ["Method", "Seeds", *columns], cells, highest({2: inside, 3: outside})
-    )
+    return Table.of("gao-table-1", caption, rows, best=ours)
 
 
 def _irie_1(scores: Scores, erm: Variant) -> Table:

@@ -10,19 +10,21 @@ from typing import Any, NamedTuple
 import pandas as pd
 from filelock import FileLock
 
-from tdlib.analyse.scores import REFERENCE, Scores
+from tdlib.analyse.scores import Scores
+from tdlib.data.dataset import FACTS
 from tdlib.folder import Entry, StudyFolder
+from tdlib.methods import REFERENCE
 from tdlib.record import Run
 
 _KEY = ["dataset", "method", "variant", "seed", "fold"]
 _CELL = ["split", "domain", "region", "label", "prediction"]
 _COLUMNS = {
-    "results": [*_KEY[:4], "selected_by", "primary", "step", "split", "metric", "value", "fold", "evidence"],
     "curves": ["run", "step", "epoch", "epoch_end", "split", "metric", "value"],
     "confusion": ["run", "step", *_CELL, "n"],
     "runs": ["run", *_KEY, "folds", "finished", "steps", "device", "precision", "versions", "images"],
+    "results": [*_KEY[:4], "selected_by", "primary", "step", "split", "metric", "value", "fold", "evidence"],
 }
-_FACTS = ("kind", "evidence", "metric", "classes", "about")
+"""In the order of writing: where there is a `results.csv`, the others are there too."""
 
 Tables = dict[str, pd.DataFrame]
 
@@ -48,7 +50,7 @@ class Records(NamedTuple):
                 key: table[table.dataset == name if "dataset" in table else table.run.isin(runs)]
                 for key, table in tables.items()
             }
-            every.append(Scores(name=name, **{fact: facts[fact] for fact in _FACTS}, **parts, **study))
+            every.append(Scores(name=name, **{fact: facts[fact] for fact in FACTS}, **parts, **study))
         return [scores for scores in every if len(scores.results) and scores.variants]
 
 
@@ -57,9 +59,8 @@ def read(folder: StudyFolder, tables: Tables | None = None) -> Records:
     tables = tables or {name: folder.read_record(name) for name in _COLUMNS}
     stained = folder.record_path("colours").exists()
     colours = folder.read_record("colours") if stained else pd.DataFrame({"dataset": []})
-    return Records(
-        folder, folder.about, tables | {"census": folder.read_record("census"), "colours": colours}
-    )
+    census = folder.read_record("census")
+    return Records(folder, folder.about, tables | {"census": census, "colours": colours})
 
 
 def load(folder: StudyFolder) -> list[Scores]:
@@ -78,7 +79,7 @@ def updated(folder: StudyFolder) -> Tables:
     rows, finished = folder.entries, folder.finished()
     present = {row.run for row, _ in finished}
     absent = [row for row in rows if row.run not in present and not folder.run(row.run).failed_path.exists()]
-    if not (absent and folder.record_path("runs").exists()):
+    if not (absent and folder.record_path("results").exists()):
         return tabulate(rows, finished)
     stored = {name: folder.read_record(name) for name in _COLUMNS}
     if absent == rows and stored["runs"][["run", *_KEY]].equals(pd.DataFrame(rows)[["run", *_KEY]]):
@@ -86,11 +87,9 @@ def updated(folder: StudyFolder) -> Tables:
     return tabulate(rows, finished, _stored_rows(stored, absent))
 
 
-def tabulate(
-    rows: Sequence[Entry], finished: Sequence[tuple[Entry, Run]], kept: Tables | None = None
-) -> Tables:
+def tabulate(rows: Sequence[Entry], finished: Sequence[tuple[Entry, Run]], *kept: Tables) -> Tables:
     """The tables of the finished runs and of those `kept` from before. `runs` lists the other rows too."""
-    parts = [*(_of_run(row, run) for row, run in finished), *([kept] if kept else [])]
+    parts = [*(_of_run(row, run) for row, run in finished), *kept]
     tables = {
         name: pd.concat([part[name] for part in parts] or [pd.DataFrame()]).reindex(columns=columns)
         for name, columns in _COLUMNS.items()
@@ -98,16 +97,12 @@ def tabulate(
     planned = pd.DataFrame(rows).drop(columns="select")
     facts = tables["runs"].drop(columns=[*_KEY, "folds"]).drop_duplicates("run").astype({"run": str})
     runs = planned.merge(facts, "left", "run")
-    return {  # Two variants with the same settings share their runs.
-        "results": tables["results"],
-        "curves": tables["curves"].drop_duplicates(),
-        "confusion": tables["confusion"].drop_duplicates(),
-        "runs": runs.assign(finished=runs.finished.notna()),
-    }
+    tables["runs"] = runs.assign(finished=runs.finished.notna())
+    return {name: table.drop_duplicates() for name, table in tables.items()}  # Variants can share a run.
 
 
 def _of_run(row: Entry, run: Run) -> Tables:
-    about, primary, steps = run.about, run.rule(row.select), run.selected_steps
+    about, primary, steps = run.metadata, run.rule(row.select), run.selected_steps
     picks = pd.DataFrame(steps.items(), columns=["selected_by", "step"])
     results = picks.assign(primary=picks.selected_by == primary).merge(run.log[run.log.split != "train"])
     # The claims on selection are about the reference, so it alone is counted at every rule's checkpoint.

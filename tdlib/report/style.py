@@ -14,16 +14,8 @@ from tdlib.data.dataset import Pixels
 from tdlib.data.pictures import grid
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#d55e00",
-    "#cc79a7",
-    "#56b4e9",
-    "#555555",
-)
-COLOURS = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555"]
+BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = COLOURS
 FAMILIES = {
     "baseline": (GREY, "s"),
     "standard": (SKY, "o"),
@@ -76,11 +68,8 @@ def find_fonts(names: Iterable[str]) -> None:
 @cache
 def _font_for(letter: str) -> str | None:
     fonts = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != _FONT, font.name))
-    plain = (
-        f
-        for f in fonts
-        if f.style == "normal" and f.weight in (400, "normal") and "Last Resort" not in f.name
-    )
+    upright = (font for font in fonts if font.style == "normal" and font.weight in (400, "normal"))
+    plain = (font for font in upright if "Last Resort" not in font.name)
     return next((f.name for f in plain if font_manager.get_font(f.fname).get_char_index(ord(letter))), None)
 
 
@@ -88,11 +77,8 @@ def sheet(images: Pixels, rows: Sequence[str] = (), columns: Sequence[str] = ())
     """Images of shape (rows, columns, 3, H, W), with a name beside each row and above each column."""
     count, across, _, height, width = images.shape
     names = [short(name) for name in rows]
-    left, top, tall = (
-        0.1 + 0.09 * max(map(len, names), default=0),
-        0.4 * bool(columns),
-        count * height / width,
-    )
+    left, top = 0.1 + 0.09 * max(map(len, names), default=0), 0.4 * bool(columns)
+    tall = count * height / width
     find_fonts([*rows, *columns])
     columns = [short(name, 22).replace(" ", "\n", 1) for name in columns]
     result = figure(left + across, top + tall)

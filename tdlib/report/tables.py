@@ -1,6 +1,6 @@
 """The report's tables of scores and differences, as text that Markdown, LaTeX and HTML can each show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 
 import pandas as pd
@@ -9,12 +9,13 @@ from tdlib.analyse import robustness
 from tdlib.analyse.class_mix import gain_from_mix
 from tdlib.analyse.domains import NEW_DOMAINS, Difference
 from tdlib.analyse.intervals import points
-from tdlib.analyse.scores import REFERENCE, Scores, Variant
+from tdlib.analyse.scores import Scores, Variant
+from tdlib.data.dataset import SPLIT_TITLES
 from tdlib.files import as_text
+from tdlib.methods import REFERENCE
 from tdlib.metrics import TITLES
 from tdlib.table import Table
 
-SPLIT_TITLES = {"id_val": "ID val", "val": "OOD val", "id_test": "ID test", "test": "OOD test"}
 _DIFFERENCES = [
     *("dataset", "evidence", "method", "variant", "against", "split"),
     *("estimate", "low", "high", "scope", "seeds", "beside"),
@@ -29,49 +30,39 @@ def mean(values: pd.Series, deviation: bool = False) -> str:
     return f"{100 * values.mean():.1f}" + (f" ({100 * spread:.1f})" if len(values) > 1 else "")
 
 
-def highest(columns: dict[int, list[pd.Series]]) -> frozenset[tuple[int, int]]:
-    """In each of these columns, the cells with the highest mean, as it is printed."""
-    means = pd.DataFrame({at: [round(each.mean(), 3) for each in rows] for at, rows in columns.items()})
-    return frozenset((row, at) for at in means for row in means.index[means[at] == means[at].max()])
-
-
 def seeds(scores: Scores) -> str:
     counts = [len(scores.by_seed(variant)) for variant in scores.variants]
     return " to ".join(map(str, sorted({min(counts), max(counts)}))) + " seed" + "s" * (max(counts) > 1)
 
 
 def _intervals(scores: Scores) -> str:
-    places = scores.traits.domain_noun
-    if scores.scope() == NEW_DOMAINS:
-        covered = f"widened by a bootstrap over {places}"
-    else:
-        covered = f"and say nothing of other {places}"
-    return f"Brackets are 95% Student's t intervals over paired seeds, {covered}."
+    places, new = scores.traits.domain_noun, scores.scope() == NEW_DOMAINS
+    covered = f"widened by a bootstrap over {places}" if new else f"and say nothing of other {places}"
+    said = f"Brackets are 95% Student's t intervals over paired seeds, {covered}."
+    if len(scores.domains("test").sizes) > 1:
+        said += f" Beside a difference is its value without the one of the test {places} that helps it most."
+    return said
 
 
 def _in_points(scores: Scores) -> str:
     return f"{scores.name} ({scores.evidence}), in points of {TITLES[scores.metric]} over {seeds(scores)}"
 
 
-def _with_domains(scores: Scores, table: Table, gaps: Sequence[Difference | None]) -> Table:
-    """Add a column for what the test domains have to do with each row's difference."""
-    column = [gap.beside() if gap else "" for gap in gaps]
-    if not any(column):
-        return table
-    places = scores.traits.domain_noun
-    return table._replace(
-        caption=f"{table.caption} The last column has the number of test {places} at which the difference is "
-        "positive, and its value without the one that helps it most.",
-        header=[*table.header, f"Across {places}"],
-        cells=[[*row, cell] for row, cell in zip(table.cells, column, strict=True)],
-    )
+def _cells(scores: Scores, title: str, gap: Difference) -> dict[str, str]:
+    return {title: gap.text(), f"Across {scores.traits.domain_noun}": gap.beside()}
 
 
 def score_table(scores: Scores) -> Table:
-    variants, reference = scores.variants, scores.reference
     splits = [split for split in (scores.id_split, "val", "test") if split and split in scores.splits]
-    columns = {SPLIT_TITLES[split]: [scores.by_seed(each, split) for each in variants] for split in splits}
-    counts = [len(scores.by_seed(each)) for each in variants]
+    reference, rows = scores.reference, []
+    for variant in scores.variants:
+        count, areas = len(scores.by_seed(variant)), scores.by_seed(variant, "test", "auroc")
+        row = {"Method": variant.title, "Seeds": str(count)}
+        row |= {SPLIT_TITLES[split]: mean(scores.by_seed(variant, split)) for split in splits}
+        row["OOD test AUROC"] = mean(areas) if len(areas) == count else ""
+        if reference and variant != reference:
+            row |= _cells(scores, f"OOD test minus {reference.title}", scores.difference(variant, reference))
+        rows.append(row)
     rules = ", ".join(scores.results.selected_by[scores.results.primary].unique())
     caption = (
         f"{scores.name} ({scores.evidence}): {TITLES[scores.metric]} in percent, as the mean over "
@@ -80,23 +71,9 @@ def score_table(scores: Scores) -> Table:
     )
     if scores.folds > 1:
         caption += f" Each seed's {scores.folds} folds are pooled."
-    areas = [scores.by_seed(each, "test", "auroc") for each in variants]
-    if any(map(len, areas)):  # A mean over fewer seeds than its row names would mislead.
-        columns["OOD test AUROC"] = [
-            each[: n * (len(each) == n)] for each, n in zip(areas, counts, strict=True)
-        ]
+    if any(row["OOD test AUROC"] for row in rows):
         caption += " AUROC is how well a model ranks images, whatever its threshold: 50 is chance."
-
-    text = {"Method": [each.title for each in variants], "Seeds": list(map(str, counts))}
-    text |= {name: list(map(mean, column)) for name, column in columns.items()}
-    gaps = [
-        scores.difference(each, reference) if reference and each != reference else None for each in variants
-    ]
-    if reference:
-        text[f"OOD test minus {reference.title}"] = [gap.text() if gap else "" for gap in gaps]
-    cells = [list(row) for row in zip(*text.values(), strict=True)]
-    table = Table("scores", caption, list(text), cells, highest(dict(enumerate(columns.values(), 2))))
-    return _with_domains(scores, table, gaps)
+    return Table.of("scores", caption, rows, best=[*SPLIT_TITLES.values(), "OOD test AUROC"])
 
 
 def check_tables(scores: Scores) -> Iterator[Table]:
@@ -106,17 +83,15 @@ def check_tables(scores: Scores) -> Iterator[Table]:
 
 
 def _controls(scores: Scores) -> Table:
-    splits = [split for split in (scores.id_split, "test") if split]
-    pairs = [(each, control) for each in scores.variants if (control := scores.control(each))]
-    cells = [
-        [ours.title, control.title, *(scores.difference(ours, control, split).text() for split in splits)]
-        for ours, control in pairs
-    ]
+    rows = []
+    for variant in scores.variants:
+        if control := scores.control(variant):
+            row = {"Method": variant.title, "Its control": control.title}
+            if split := scores.id_split:
+                row[SPLIT_TITLES[split]] = scores.difference(variant, control, split).text()
+            rows.append(row | _cells(scores, "OOD test", scores.difference(variant, control)))
     caption = f"Each method minus its control, on {_in_points(scores)}. {_intervals(scores)}"
-    table = Table(
-        "controls", caption, ["Method", "Its control", *map(SPLIT_TITLES.__getitem__, splits)], cells
-    )
-    return _with_domains(scores, table, [scores.difference(*pair) for pair in pairs])
+    return Table.of("controls", caption, rows)
 
 
 def _class_mix(scores: Scores) -> Table | None:
@@ -125,22 +100,17 @@ def _class_mix(scores: Scores) -> Table | None:
     ways = {"From the overall mix": False}
     if len(scores.domains("test").sizes) > 1:
         ways["From each domain's mix"] = True
-    cells = [
-        [
-            each.title,
-            points(scores.difference(each, reference).estimate),
-            *(points(gain_from_mix(scores, each, reference, way)[0]) for way in ways.values()),
-        ]
+    rows = (
+        {"Method": each.title, "Difference": points(scores.difference(each, reference).estimate)}
+        | {title: points(gain_from_mix(scores, each, reference, way)[0]) for title, way in ways.items()}
         for each in scores.variants
         if each != reference and scores.shared_seeds(each, reference)
-    ]
+    )
     caption = (
         f"How much of each difference from {reference.title} on OOD test comes from predicting some classes "
         f"more often, on {_in_points(scores)}. The rest comes from telling the classes apart better or worse."
     )
-    if len(ways) > 1:
-        caption += " Each domain's mix includes the overall one."
-    return Table("class-mix", caption, ["Method", "Difference", *ways], cells)
+    return Table.of("class-mix", caption, rows)
 
 
 def _compute(scores: Scores) -> Table | None:
@@ -158,14 +128,16 @@ def _compute(scores: Scores) -> Table | None:
 def _above_the_line(scores: Scores) -> Table | None:
     if "above-the-line" not in scores.traits.figures or not (line := robustness.fit_line(scores)):
         return None
-    heights = {each.title: robustness.height(scores, line, each) for each in scores.variants}
+    rows = (
+        {"Method": each.title}
+        | _cells(scores, "Above the ID–OOD line", robustness.height(scores, line, each))
+        for each in scores.variants
+    )
     caption = (
         "Effective robustness: how far each method's OOD score lies above what its ID score predicts, "
-        f"on {_in_points(scores)}. {_intervals(scores)} They include the uncertainty of the line."
+        f"on {_in_points(scores)}. {_intervals(scores)} The intervals include the uncertainty of the line."
     )
-    cells = [[title, height.text()] for title, height in heights.items()]
-    table = Table("above-the-line", caption, ["Method", "Above the ID–OOD line"], cells)
-    return _with_domains(scores, table, list(heights.values()))
+    return Table.of("above-the-line", caption, rows)
 
 
 def differences(scores: Scores) -> pd.DataFrame:
