@@ -24,12 +24,12 @@ class Table(NamedTuple):
 
     @classmethod
     def of(cls, name: str, caption: str, rows: Iterable[dict[str, str]], best: Iterable[str] = ()) -> "Table":
-        """Without the columns that are empty. In the columns `best`, the highest leading number stands out."""
+        """Without the columns that are empty. In the columns `best`, the highest leading number is bold."""
         frame = pd.DataFrame(rows, dtype=object).fillna("")
         frame = frame.loc[:, (frame != "").any()]
         numbers = frame.filter(best).map(lambda cell: float(cell.partition(" ")[0] or "nan"))
         tops = (numbers == numbers.max()).reindex(columns=frame.columns, fill_value=False)
-        bold = frozenset(map(tuple, np.argwhere(tops).tolist()))
+        bold = frozenset((row, column) for row, column in np.argwhere(tops).tolist())
         return cls(name, caption, list(frame), frame.values.tolist(), bold)
 
     def _rows(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:

@@ -146,7 +146,7 @@ def _read_log(path: Path, notes: list[str]) -> pd.DataFrame:
         )
 
     epochs: list[int] = []
-    scores = []
+    scores: list[dict[str, float]] = []
     for line, row in rows.items():
         where = f"{path}, line {line}"
         numbers = {name: _number(where, name, cell) for name, cell in row.items() if name and ":" not in name}

@@ -6,23 +6,10 @@ from numpy.typing import NDArray
 
 from tdlib.analyse.domains import bootstrap, bootstrap_spread
 from tdlib.analyse.intervals import Interval, t_interval
-from tdlib.data.dataset import Dataset
 
 BINS = 64
-MOST_IMAGES = 20_000
+"""In a study's histograms of brightness."""
 LEAST_SLIDES = 3
-
-
-def brightness_table(dataset: Dataset) -> pd.DataFrame:
-    """A histogram of the images' mean brightness, from 0 to 1, for each slide and label."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(dataset.table))[:MOST_IMAGES])
-    pieces = np.array_split(rows, len(rows) // 256 + 1)
-    means = np.concatenate([dataset.images(some, 4).mean(axis=(1, 2, 3)) / 255 for some in pieces])
-    table = dataset.table.loc[rows].reindex(columns=["split", "domain", "group", "label"])
-    table = table.assign(dataset=dataset.name, bin=(means * BINS).astype(int).clip(max=BINS - 1), mean=means)
-    table["group"] = table.group.astype(object).fillna(table.domain)
-    cells = table.groupby(["dataset", "split", "domain", "group", "label", "bin"])["mean"]
-    return cells.agg(n="size", total="sum").round(5).reset_index()
 
 
 def flip(colours: pd.DataFrame) -> Interval:

@@ -131,7 +131,7 @@ class Domains:
         # A region of one country is the same in every resampling, and one of three barely varies. So the
         # worst region's domains are taken to differ at least as much as all of the domains do.
         alone = found.alone.mean(axis=0)
-        between = np.cov(alone[~np.isnan(alone)], aweights=self.sizes[~np.isnan(alone)])
+        between = float(np.cov(alone[~np.isnan(alone)], aweights=self.sizes[~np.isnan(alone)]))
         return [spread._replace(variance=max(spread.variance, between / found.rests_on))]
 
     def difference(

@@ -52,7 +52,8 @@ def _against(scores: Scores, ours: Variant, others: Iterable[Variant | None]) ->
 
 
 def minus(rival: str, scores: Scores) -> Finding:
-    return Finding(scores.difference(*_need(scores, scores.traits.targeted, rival)))
+    ours, other = _need(scores, scores.traits.targeted, rival)
+    return Finding(scores.difference(ours, other))
 
 
 def in_distribution(scores: Scores) -> Finding:

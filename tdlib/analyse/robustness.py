@@ -36,7 +36,7 @@ def fit_line(scores: Scores) -> Line | None:
     if not scores.id_split:
         return None
     if scores.line:
-        return Line(**scores.line)
+        return Line(scores.line["intercept"], scores.line["slope"])
     variants = tuple(filter(None, map(scores.main, ON_THE_LINE)))
     if len(variants) < 2:
         return None
@@ -61,7 +61,7 @@ def height(scores: Scores, line: Line, variant: Variant) -> Difference:
         inside, outside = both((variant,))
         return outside - (_least_squares(*both(line.fitted_to)) if line.fitted_to else line)(inside)
 
-    views = {view: heights("whole", view) for view in _VIEWS}
+    views: dict = {view: heights("whole", view) for view in _VIEWS}
     on_test = replace(scores.resampled(variant, "test", seeds), **views | {"whole": views["whole"][:, 0]})
     on_id = replace(scores.resampled(variant, id_split, seeds), draws=heights("draws", "whole"))
     others = scores.domains(id_split).spreads(on_id) + _fit_spreads(scores, id_split, line, variant)

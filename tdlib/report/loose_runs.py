@@ -1,5 +1,6 @@
 """Making a study of the runs that notebooks or `train` left in a folder."""
 
+import sys
 from typing import Any
 
 import pandas as pd
@@ -7,7 +8,7 @@ import pandas as pd
 from tdlib.data.dataset import FACTS
 from tdlib.definition import method_named
 from tdlib.errors import Damaged, InputError, some
-from tdlib.folder import DEFAULT_VARIANT, Entry, StudyFolder, method_facts
+from tdlib.folder import DEFAULT_VARIANT, RunRow, StudyFolder, method_facts
 from tdlib.methods import HPARAMS, METHODS
 from tdlib.record import Run
 from tdlib.report.records import Records, tabulate
@@ -35,19 +36,13 @@ def new_index(folder: StudyFolder) -> Records | None:
 
 
 def save_index(index: Records) -> None:
-    """Refused if the folder's records are all that is left of some runs."""
-    folder, about = index.folder, dict(index.about)
-    rows = [Entry(**row) for row in about.pop("runs")]
-    listed = folder.entries if (folder.path / "study.json").exists() else []
-    if gone := sorted({row.run for row in listed} - {row.run for row in rows}):
-        raise InputError(
-            f"The records in {folder.path} are all that is left of {some(gone)}, and there are new runs. "
-            "Report on those that are there with --out, or delete study.json to let the old records go."
-        )
+    folder, rows = index.folder, [RunRow(**row) for row in index.about["runs"]]
+    if gone := sorted(folder.recorded - {row.run for row in rows}):
+        print(f"{some(gone)} are gone. Their records are kept in {folder.keep_a_copy()}.", file=sys.stderr)
     for name, table in index.tables.items():
         if len(table):
             folder.write_record(name, table)
-    folder.write(rows, **about)
+    folder.write(rows, **index.about)
 
 
 def _index(folder: StudyFolder, runs: list[Run]) -> Records:
@@ -58,7 +53,7 @@ def _index(folder: StudyFolder, runs: list[Run]) -> Records:
         raise InputError(
             f"{some(list(twins))} have the same settings, but other data. Move some of them away."
         )
-    rows = [Entry(**row) for row in table[list(Entry._fields)].to_dict("records")]
+    rows = [RunRow(**row) for row in table[list(RunRow._fields)].to_dict("records")]
     tables = tabulate(rows, [(row, folder.run(row.run)) for row in rows])
 
     # No run records its training rows, so the census is of the scored ones, from a run that hides none.

@@ -35,8 +35,6 @@ class Picture(NamedTuple):
 class Output:
     def __init__(self, path: Path) -> None:
         self.path, self.ledger = path, StudyFolder(path).ledger
-        if (path / "study.json").exists():
-            self.ledger = type(self.ledger)(path, ["*.csv", "report.html", "tables/*", "figures/*"])
         self.tables: dict[str, pd.DataFrame] = {}
 
     def write(self, name: str, content: bytes | str | pd.DataFrame) -> Path:

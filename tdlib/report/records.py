@@ -12,11 +12,11 @@ from filelock import FileLock
 
 from tdlib.analyse.scores import Scores
 from tdlib.data.dataset import FACTS
-from tdlib.folder import Entry, StudyFolder
+from tdlib.folder import VARIANT_KEY, RunRow, StudyFolder
 from tdlib.methods import REFERENCE
 from tdlib.record import Run
 
-_KEY = ["dataset", "method", "variant", "seed", "fold"]
+_KEY = [*VARIANT_KEY, "seed", "fold"]
 _CELL = ["split", "domain", "region", "label", "prediction"]
 _COLUMNS = {
     "curves": ["run", "step", "epoch", "epoch_end", "split", "metric", "value"],
@@ -42,7 +42,7 @@ class Records(NamedTuple):
     def scores(self) -> list[Scores]:
         """One for each dataset that has finished runs."""
         tables = self.tables | {"results": _with_runs(self.tables)}
-        study = {"line": self.about["line"], "custom_methods": self.about.get("methods", {})}
+        study = {"line": self.about["line"], "custom_methods": self.about["methods"]}
         every = []
         for name, facts in self.about["datasets"].items():
             runs = tables["runs"].run[tables["runs"].dataset == name]
@@ -87,7 +87,7 @@ def updated(folder: StudyFolder) -> Tables:
     return tabulate(rows, finished, _stored_rows(stored, absent))
 
 
-def tabulate(rows: Sequence[Entry], finished: Sequence[tuple[Entry, Run]], *kept: Tables) -> Tables:
+def tabulate(rows: Sequence[RunRow], finished: Sequence[tuple[RunRow, Run]], *kept: Tables) -> Tables:
     """The tables of the finished runs and of those `kept` from before. `runs` lists the other rows too."""
     parts = [*(_of_run(row, run) for row, run in finished), *kept]
     tables = {
@@ -101,7 +101,7 @@ def tabulate(rows: Sequence[Entry], finished: Sequence[tuple[Entry, Run]], *kept
     return {name: table.drop_duplicates() for name, table in tables.items()}  # Variants can share a run.
 
 
-def _of_run(row: Entry, run: Run) -> Tables:
+def _of_run(row: RunRow, run: Run) -> Tables:
     about, primary, steps = run.metadata, run.rule(row.select), run.selected_steps
     picks = pd.DataFrame(steps.items(), columns=["selected_by", "step"])
     results = picks.assign(primary=picks.selected_by == primary).merge(run.log[run.log.split != "train"])
@@ -123,7 +123,7 @@ def _of_run(row: Entry, run: Run) -> Tables:
     }
 
 
-def _stored_rows(stored: Tables, rows: Sequence[Entry]) -> Tables:
+def _stored_rows(stored: Tables, rows: Sequence[RunRow]) -> Tables:
     """What the stored tables hold of these runs, under the variants' names of today."""
     wanted = pd.DataFrame(rows)
     kept = {name: stored[name][stored[name].run.isin(wanted.run)] for name in ("curves", "confusion", "runs")}

@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
-from typer.testing import CliRunner
 
-from tdlib.cli import app
 from tdlib.files import read_table, write_table
+from tdlib.study import run_study
 from tdlib.table import Table
 
 LABELS = ["<script>window.ran=1</script>", "=SUM(A1)", "$x_1$ $\\bad$", 'a"b', "NA", "007", "empty"]
@@ -30,26 +29,8 @@ def study(tmp_path_factory):
         rows.append((path, LABELS[number % 7], DOMAINS[number % 6], json.dumps(boxes)))
     pd.DataFrame(rows, columns=["path", "label", "domain", "boxes"]).to_csv(root / "survey.csv", index=False)
     methods = {"erm": {}, "copy_paste_same_y": {"variants": {VARIANT: {}}}}
-    params = {
-        "title": "<u>Mine</u>",
-        "datasets": ["camera-traps"],
-        "methods": methods,
-        "steps": 3,
-        "size": 24,
-    }
-    (root / "mine.yaml").write_text(json.dumps(params))
-    arguments = [
-        "replicate",
-        root / "mine.yaml",
-        "--data",
-        root / "survey.csv",
-        "--out",
-        root / "out",
-        "--seeds",
-        1,
-    ]
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    params = {"title": "<u>Mine</u>", "datasets": ["camera-traps"], "methods": methods}
+    run_study(params, data=root / "survey.csv", out=root / "out", seeds=1, steps=2, size=24, evaluations=2)
     return root / "out"
 
 
@@ -90,6 +71,13 @@ def test_a_table_reads_back_as_it_was_written(tmp_path):
     for name in ("plain.csv", "packed.csv.gz"):
         write_table(tmp_path / name, table)
         pd.testing.assert_frame_equal(read_table(tmp_path / name), table, check_dtype=False)
+
+
+def test_columns_line_up_in_a_terminal_and_numbers_stay_as_written():
+    assert (
+        Table("", "", ["Class", "n"], [["狐狸", "007"], ["x", "1e3"]]).text()
+        == "Class  n\n狐狸   007\nx      1e3"
+    )
 
 
 def test_markdown_and_latex_keep_text_as_text():

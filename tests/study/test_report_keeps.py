@@ -70,15 +70,12 @@ def test_a_report_elsewhere_changes_nothing_in_the_folder(made, copy, kind, tmp_
     assert files(folder, "**/*") == before
 
 
-def test_new_loose_runs_do_not_push_out_the_records_of_old_ones(copy, tmp_path):
+def test_new_loose_runs_do_not_cost_the_records_of_old_ones(made, copy, capsys):
     remove_runs(folder := copy("loose"), "*seed0*")
     run(folder, "erm", "sim-land", seed=2, steps=2, evaluations=1)
-    before = files(folder, "results.csv", "records/*")
-    with pytest.raises(InputError, match=r"all that is left of .*seed0"):
-        write_report(folder)
-    assert files(folder, "results.csv", "records/*") == before
-    (folder / "study.json").unlink()
     assert set(write_report(folder).results.seed) == {1, 2}
+    assert str(kept := folder / "earlier" / "1") in capsys.readouterr().err
+    assert files(kept, "results.csv", "records/*") == files(made[0] / "loose", "results.csv", "records/*")
 
 
 @pytest.mark.parametrize("name", ["results.csv", "claims.csv", "report.html"])

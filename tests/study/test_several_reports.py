@@ -3,12 +3,14 @@
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
-from small_runs import run
+from small_runs import run, settings_for, small
 
 from tdlib.errors import InputError
 from tdlib.report import write_report
 from tdlib.table import Table
+from tdlib.train import train
 
 pytestmark = pytest.mark.slow
 
@@ -41,12 +43,30 @@ def test_studies_share_a_table_unless_one_method_has_other_runs_in_each(combined
     )
     means = 100 * scores.groupby("method").value.mean()
     gap = float(table.loc["ERM", "OOD test minus Flip"].split()[0].replace("−", "-"))
+    saved = pd.read_csv(combined.path.parent / "tables" / "differences.csv")
+    saved = saved.query("method == 'erm' and against == 'flip' and split == 'test'")
+    assert 100 * saved.estimate.item() == pytest.approx(means.erm - means.flip, abs=1e-3)
     assert gap == pytest.approx(means.erm - means.flip, abs=0.05)
     assert (
         (combined.path.parent / "figures" / "sim-hospitals.baselines-gains.pdf")
         .read_bytes()
         .startswith(b"%PDF")
     )
+
+
+def darken(images):
+    return images // 2
+
+
+def test_loose_runs_are_named_by_what_sets_them_apart_and_compared_like_with_like(tmp_path):
+    run(tmp_path, "erm", "sim-hospitals", steps=1)  # A smoke test, which nothing is to be compared with.
+    run(tmp_path, "erm", "sim-hospitals", steps=2)
+    train(
+        settings_for("erm", "sim-hospitals", steps=2), small("sim-hospitals"), tmp_path, augmentation=darken
+    )
+    table = write_report(tmp_path).tables["sim-hospitals-scores"]
+    assert table.Method.tolist() == ["darken, steps 2", "ERM, steps 2", "ERM, steps 1"]
+    assert "OOD test minus ERM, steps 2" in table
 
 
 def test_a_bad_reference_or_place_is_refused(folders, combined):
@@ -56,6 +76,8 @@ def test_a_bad_reference_or_place_is_refused(folders, combined):
         write_report([folders / "baselines", folders / "mine"], out=folders / "mine")
     with pytest.raises(InputError, match="no finished run"):
         write_report(folders / "nowhere")
+    with pytest.raises(InputError, match=r"There are runs in .*baselines"):
+        write_report(folders)
 
 
 def test_the_latex_names_its_seeds_and_interval_and_compiles(combined, tmp_path):
