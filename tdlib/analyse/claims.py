@@ -9,7 +9,7 @@ import pandas as pd
 
 from tdlib.analyse import findings
 from tdlib.analyse.domains import THESE_DOMAINS, Difference
-from tdlib.analyse.findings import Finding, NotRun, baselines, late_correlation  # noqa: F401
+from tdlib.analyse.findings import Finding, NotRun
 from tdlib.analyse.intervals import Interval, points
 from tdlib.analyse.scores import Scores
 

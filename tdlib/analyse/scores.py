@@ -257,9 +257,3 @@ class Scores:
     @cached_property
     def _confusion(self) -> dict[tuple, pd.DataFrame]:
         return dict(iter(self.confusion.groupby(["run", "step", "split"])))
-
-
-Row = Variant
-Variant.variant = property(lambda self: self.name)
-Scores.rows = property(lambda self: self.variants)
-Scores.resampled_by, Scores.own_images, Scores.final = "domain", False, []

@@ -1,1 +1,0 @@
-from tdlib.report.records import collect, load  # noqa: F401
