@@ -175,7 +175,8 @@ def test_eurosat_is_its_places_and_the_archives_images(host, tmp_path, monkeypat
         fetch("eurosat", tmp_path)
     assert not (tmp_path / "eurosat").exists()
     host.faults.clear()
-    assert files_in(folder := fetch("eurosat", tmp_path)) == places | images
+    folder = fetch("eurosat", tmp_path)
+    assert files_in(folder) == places | images
     host.asked.clear()
     (folder / "2750/Forest/Forest_1.jpg").write_bytes(b"edited")
     assert fetch("eurosat", tmp_path) and not host.asked

@@ -61,7 +61,7 @@ def dry_run(plan: Plan, tuning: bool = False) -> Listing:
 
 
 def _row_of(task: Task) -> dict[str, Any]:
-    unsettled = "to choose" if task.role == "final" else "untuned"
+    unsettled = {"final": "to choose", "run": "untuned"}.get(task.role, "to run")
     status = unsettled if task.provisional else "finished" if task.done else "to run"
     names = {"run": task.name, "stages": [stage.name for stage in task.stages]}
     return _row(task.role, task.config, task.settings, status, task.trial) | (

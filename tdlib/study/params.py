@@ -77,8 +77,8 @@ class Study:
         self.trials = forced.trials or file.trials or TRIALS
         self.refit = file.refit if forced.refit is None else forced.refit
         self._datasets: dict[str, DatasetSection] = spelt("dataset", file.datasets, dataset_names())
-        lists = [(each.methods, path.parent) for each in (file, *self._datasets.values())]
-        self._defined = custom_methods.define_all([*lists, (asked, Path())])
+        lists = [file.methods, *(each.methods for each in self._datasets.values())]
+        self._defined = custom_methods.define_all([*((each, path.parent) for each in lists), (asked, Path())])
         self._takes = {name for each in self._defined.values() for name in each.takes}
         self._asked, self.pinned = self._methods(asked), forced.settings(self._takes)
         self._top = self._with_probe(self._layer(file))
@@ -93,7 +93,7 @@ class Study:
         listed = set(shared).union(*own.values())
         added = [*self._asked, *(name for name in others if name in METHODS)]
         shared |= {name: MethodSection() for name in added if name not in listed}
-        configs = []
+        configs: list[Config] = []
         for dataset in self._datasets:
             for method in shared | own[dataset]:
                 if method in own[dataset] or self._spec(method).suits(source(dataset).kind):

@@ -88,10 +88,10 @@ class Section(BaseModel, extra="allow", allow_inf_nan=False, coerce_numbers_to_s
 
 class Slurm(Section, extra="forbid"):
     partition: str | None = None
-    minutes: int = Field(240, ge=1)
-    memory_gb: int = Field(16, ge=1)
-    gpus: int = Field(1, ge=0)
-    cpus: int = Field(4, ge=1)
+    minutes: int = Field(default=240, ge=1)
+    memory_gb: int = Field(default=16, ge=1)
+    gpus: int = Field(default=1, ge=0)
+    cpus: int = Field(default=4, ge=1)
     account: str | None = None
     qos: str | None = None
     constraint: str | None = None

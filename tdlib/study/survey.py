@@ -21,7 +21,7 @@ MOST_IMAGES = 20_000
 
 def record_datasets(plan: Plan, runs: Sequence[Task]) -> dict[str, dict[str, Any]]:
     """Record each fold of each dataset that the runs are on, and return the datasets' facts."""
-    folder, folds = plan.folder, {}
+    folder, folds = plan.folder, dict[tuple[str, int], Dataset]()
     for task in runs:
         dataset = plan.fold(task.settings)
         folds.setdefault((task.config.dataset, task.settings.fold % dataset.folds), dataset)

@@ -24,13 +24,13 @@ def test_the_dry_run_lists_every_folder_that_the_study_makes(tmp_path):
     methods = {"noisy_student": {}, "swav": {}, "flip": {"search": {"lr": [0.1, 0.2]}}}
     before = dry_run(plan(tmp_path, methods, refit=True))
     assert Counter((row["role"], row["status"]) for row in before.rows) == {
-        ("stage", "to run"): 3,
+        ("stage", "to run"): 2 + 1 + 1,  # Two teachers, one pretraining, and the final model's teacher.
         ("run", "to run"): 4,
         ("trial", "to run"): 2,
         ("run", "untuned"): 2,
         ("final", "to choose"): 1,
     }
-    assert len(before.as_json()) == 6 and "3 stages: 3 to run." in before.text()
+    assert len(before.as_json()) == 6 and "4 stages: 4 to run." in before.text()
     run_study(STUDY, methods, out=tmp_path, refit=True)
     after = dry_run(plan(tmp_path, methods, refit=True)).rows
     assert {row["status"] for row in after} == {"finished"}
