@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -56,16 +57,14 @@ def run_study(
         raise InputError(f"Bad value {jobs} for --jobs: it must be 1 or more.")
     on_slurm = match_name("executor", executor, ["local", "slurm"]) == "slurm"
     trains, tuning = not (dry_run or estimate), context.info_name == "tune"
-    untouched = "torch" not in sys.modules
+    if trains and not on_slurm:
+        _start_launcher()
 
     from tdlib.study import dry_run as listing
     from tdlib.study.estimate import estimate_study
     from tdlib.study.params import read_study
     from tdlib.study.replicate import Replication, plan_study
-    from tdlib.study.warm_kernel import Launcher
 
-    if trains and not on_slurm:
-        Launcher.get(fork=untouched)
     params = read_study(study, methods, seeds, overrides or [])
     device = "auto" if not on_slurm else "cuda" if params.file.slurm.gpus else "cpu"
     plan = plan_study(params, out, data, fetch=trains, device=device)
@@ -183,6 +182,20 @@ def score(
     from tdlib.own.score import score_files
 
     _show(score_files(predictions, data, metric), as_json)
+
+
+def _start_launcher() -> None:
+    """Import what the study and its kernels both need, once and quickly, and fork the kernels' launcher."""
+    if "torch" in sys.modules:  # This is a part of some other program, which may have computed already.
+        return
+    # jsonschema does without this parser of addresses, which takes half as long to import as torch.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    gc.disable()
+    from tdlib.study.warm_kernel import Launcher
+
+    gc.freeze()
+    gc.enable()
+    Launcher.get(fork=True)
 
 
 def _show(result: Any, as_json: bool) -> None:

@@ -17,7 +17,8 @@ from tdlib.data.dataset import Dataset
 from tdlib.data.pixels import CHANNELS
 from tdlib.errors import InputError
 from tdlib.study import stopwatch
-from tdlib.study.execution import check_machine, slots_for, to_store
+from tdlib.study.execution import check_machine, to_store
+from tdlib.study.jobs import slots_for
 from tdlib.study.plan import Plan, Task
 from tdlib.train.schedule import Schedule
 

@@ -1,32 +1,28 @@
-"""Getting tasks done: the checks before training, the store, the devices and the progress bar."""
+"""Getting tasks done: the checks before training, the store and the progress bar.
 
-import os
+Jupyter takes seconds to import, so it is imported only where notebooks run.
+"""
+
 import sys
-from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import joblib
-import torch
 from tqdm import tqdm
 
 from tdlib.data import store
 from tdlib.data.dataset import Dataset
-from tdlib.devices import choose_device, usable_gpus
+from tdlib.devices import choose_device
 from tdlib.errors import WriteError
 from tdlib.run import prepare
-from tdlib.study.kernels import Job, Kernels, Outcome, imports_of, share
+from tdlib.study.jobs import Job, Outcome, Queue, slots_for
 from tdlib.study.params import packaged
 from tdlib.study.plan import Plan, Task
-from tdlib.study.slurm import Cluster
-from tdlib.study.warm_kernel import Launcher, Slot
 from tdlib.train import train
 from tdlib.train.loop import Trainer
 from tdlib.train.models import Backbone
-
-MOST_CPU_JOBS = 4
 
 
 def say(message: str) -> None:
@@ -59,6 +55,9 @@ def _smoke_test(task: Task, device: str) -> None:
 
 def warm_kernels(tasks: Sequence[Task]) -> None:
     """timm and torchvision take seconds to import, so the kernels get them only if a run needs them."""
+    from tdlib.study.kernels import imports_of
+    from tdlib.study.warm_kernel import Launcher
+
     if waiting := [task for task in tasks if not task.done]:
         parts = {part.augmentation for task in waiting for part in task.settings.spec.each_part}
         augmentations = [f"tdlib.augment.{part.partition(':')[0]}" for part in parts if part]
@@ -123,6 +122,9 @@ def _outcomes(
     if not plan.notebooks:
         yield from ([(task.name, _train_inline(task, plan))] for task in tasks)
         return
+    from tdlib.study.kernels import Kernels
+    from tdlib.study.slurm import Cluster
+
     logs = plan.folder.path.absolute() / "slurm"
     executor = Cluster(plan.study.file.slurm, logs, jobs) if on_slurm else Kernels(slots_for(tasks, jobs))
     with closing(executor):
@@ -133,34 +135,6 @@ def _outcomes(
             ended = executor.ended()
             queue.running.difference_update(name for name, _ in ended)
             yield ended
-
-
-class Queue:
-    """Holds a task back while another trains a stage that it needs, so that no job idles behind a lock.
-
-    The first task to need a stage trains it. Tasks that others wait for go first.
-    """
-
-    def __init__(self, tasks: Sequence[Task]) -> None:
-        self._trains = {task.name: {each.name for each in [*task.stages, task]} for task in tasks}
-        users = Counter(name for names in self._trains.values() for name in names)
-        self._shared = {each.name: each.run for task in tasks for each in task.stages if users[each.name] > 1}
-        self.waiting = sorted(
-            tasks,
-            key=lambda task: (-max(map(users.__getitem__, self._trains[task.name])), len(task.stages)),
-        )
-        self.running: set[str] = set()
-
-    def take_ready(self) -> list[Task]:
-        self._shared = {name: run for name, run in self._shared.items() if not run.finished}
-        busy, ready = {name for each in self.running for name in self._trains[each]}, []
-        for task in self.waiting:
-            if busy.isdisjoint(self._trains[task.name] & self._shared.keys()):
-                busy |= self._trains[task.name]
-                ready.append(task)
-        self.running |= {task.name for task in ready}
-        self.waiting = [task for task in self.waiting if task.name not in self.running]
-        return ready
 
 
 def _notebook(task: Task) -> Path:
@@ -182,16 +156,3 @@ def _train_inline(task: Task, plan: Plan) -> str | None:
     except Exception as error:  # The other runs go on.
         return f"{type(error).__name__}: {error}"
     return None
-
-
-def slots_for(tasks: Sequence[Task], jobs: int | None) -> list[Slot]:
-    devices, cores, gpus = {task.settings.device for task in tasks}, joblib.cpu_count(), []
-    if devices <= {"auto", "cuda"} and (count := usable_gpus()):
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        gpus = visible.split(",")[:count] if visible else [str(index) for index in range(count)]
-    on_cpu = all(choose_device(name).type == "cpu" for name in devices)
-    usual = min(cores, MOST_CPU_JOBS) if on_cpu else max(len(gpus), 1)
-    count = min(jobs or usual, len(tasks))
-    if os.environ.get("OMP_NUM_THREADS"):  # The user's limit holds for each job.
-        cores = min(cores, count * torch.get_num_threads())
-    return share(count, cores, gpus)

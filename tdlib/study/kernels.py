@@ -7,31 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, NamedTuple
 
 import nbformat
 import papermill
 
-from tdlib.record import Run
-from tdlib.study.warm_kernel import Slot, manager
-
-Outcome = tuple[str, str | None]
-"""The name of a run that has ended, and the reason if it failed."""
-
-
-class Job(NamedTuple):
-    notebook: Path
-    parameters: dict[str, Any]
-    run: Run
-
-    @property
-    def name(self) -> str:
-        return self.run.folder.name
-
-
-def share(jobs: int, cores: int, gpus: Sequence[str]) -> list[Slot]:
-    """Each job gets an equal share of the cores, and one of the GPUs by turns."""
-    return [Slot(max(cores // jobs, 1), gpus[job % len(gpus)] if gpus else None) for job in range(jobs)]
+from tdlib.study.jobs import Job, Outcome, Slot
+from tdlib.study.warm_kernel import manager
 
 
 def imports_of(notebooks: Iterable[Path]) -> list[str]:

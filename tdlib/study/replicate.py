@@ -1,5 +1,6 @@
 """`tdlib replicate` and `tdlib tune`: plan, check, execute, report."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,6 @@ from tdlib.study import destination, survey
 from tdlib.study.execution import build_stores, check_machine, execute, say, warm_kernels
 from tdlib.study.params import Study, read_study
 from tdlib.study.plan import Plan, Task
-from tdlib.study.slurm import check_slurm
 from tdlib.study.tuning import Search
 from tdlib.table import Table
 
@@ -52,8 +52,8 @@ def plan_study(study: Study, out: str | Path | None, data: str | Path | None, **
 
 class Replication:
     def __init__(self, plan: Plan, jobs: int | None = None, on_slurm: bool = False) -> None:
-        if on_slurm:
-            check_slurm()
+        if on_slurm and not shutil.which("sbatch"):
+            raise InputError("--executor slurm needs Slurm, and this machine has no sbatch.")
         plan.require_data()
         self.plan, self.folder, self.jobs, self.on_slurm = plan, plan.folder, jobs, on_slurm
 

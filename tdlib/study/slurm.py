@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import shutil
 import subprocess
 import time
 import uuid
@@ -14,9 +13,9 @@ import submitit
 
 from tdlib.errors import InputError
 from tdlib.files import write_text
-from tdlib.study.kernels import Job, Outcome, execute
+from tdlib.study.jobs import Job, Outcome, Slot
+from tdlib.study.kernels import execute
 from tdlib.study.sections import Slurm
-from tdlib.study.warm_kernel import Slot
 
 LARGEST_ARRAY = 1000
 PAUSES = (1, 2, 5, 10, 20, 30)
@@ -33,11 +32,6 @@ class _Requeued(submitit.helpers.Checkpointable):
 
 def _succeeded(job: Job) -> bool:
     return job.run.notebook_path.exists() and not job.run.failed_path.exists() and job.run.finished
-
-
-def check_slurm() -> None:
-    if not shutil.which("sbatch"):
-        raise InputError("--executor slurm needs Slurm, and this machine has no sbatch.")
 
 
 class Cluster:

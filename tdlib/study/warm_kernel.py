@@ -17,7 +17,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 import torch
@@ -27,14 +27,9 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from tdlib.study.jobs import Slot
+
 _FORKS = sys.platform == "linux"
-
-
-class Slot(NamedTuple):
-    """What one kernel may use."""
-
-    threads: int
-    gpu: str | None = None
 
 
 class Launcher:
@@ -112,6 +107,7 @@ def _launch(requests: Connection, other_end: Connection) -> None:
     """A list is of modules to import, and a tuple asks for a kernel."""
     other_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()  # It only imports, and a collection would find nothing.
     context: Any = multiprocessing.get_context("fork" if _FORKS else "spawn")
     with suppress(EOFError, OSError):
         while True:
@@ -132,6 +128,7 @@ def _serve(
 ) -> None:
     from ipykernel.kernelapp import IPKernelApp
 
+    gc.enable()
     os.chdir(cwd)
     os.environ.update(environment | ({"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}))
     sys.path[:] = path

@@ -7,7 +7,7 @@ from small_runs import small
 
 from tdlib.study import run_study
 from tdlib.study.dry_run import dry_run
-from tdlib.study.execution import Queue
+from tdlib.study.jobs import Queue
 from tdlib.study.params import read_study
 from tdlib.study.plan import Plan
 from tdlib.train import train

@@ -19,7 +19,7 @@ from tdlib.cli import app
 from tdlib.errors import InputError
 from tdlib.methods import METHODS
 from tdlib.study import run_study
-from tdlib.study.kernels import share
+from tdlib.study.jobs import share
 from tdlib.study.params import packaged
 
 pytestmark = pytest.mark.slow

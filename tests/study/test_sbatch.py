@@ -6,7 +6,7 @@ import pytest
 
 from tdlib.errors import InputError
 from tdlib.record import Run
-from tdlib.study.kernels import Job
+from tdlib.study.jobs import Job
 from tdlib.study.sections import Slurm
 from tdlib.study.slurm import Cluster
 
