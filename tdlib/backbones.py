@@ -1,6 +1,7 @@
 """What is known of a model before it is built. timm takes seconds to import, so only those who ask do."""
 
 import hashlib
+import json
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,10 @@ IMAGENET = Scale((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 def configuration(model: str) -> dict[str, Any]:
     """What timm knows of the model's weights. An unknown name is refused, and no weights are fetched."""
+    return (_ask_timm if model.startswith(LOCAL) else _ask_once)(model)
+
+
+def _ask_timm(model: str) -> dict[str, Any]:
     if model == SMALL_CNN:
         return {}
     import timm
@@ -51,7 +56,26 @@ def configuration(model: str) -> dict[str, Any]:
     return known.to_dict() if known else {}
 
 
-@cache
+_ask_once = cache(_ask_timm)
+"""The hub is slow to answer. A folder is read each time, since it may have been edited."""
+
+
+def config_path(model: str) -> Path | None:
+    """The `config.json` of a model from the hub or from a folder."""
+    if model.startswith(HUB):
+        from huggingface_hub import hf_hub_download
+
+        repository, _, revision = model.removeprefix(HUB).partition("@")
+        return Path(hf_hub_download(repository, "config.json", revision=revision or None))
+    return Path(model.removeprefix(LOCAL), "config.json") if model.startswith(LOCAL) else None
+
+
+def layout(model: str) -> dict[str, Any]:
+    """What some models, such as UNI, state at the top of `config.json`, where timm does not look."""
+    stated = json.loads(path.read_bytes()) if (path := config_path(model)) else {}
+    return {key: stated[key] for key in ("init_values", "dynamic_img_size") if key in stated}
+
+
 def input_scale(model: str, pretrained: bool) -> Scale:
     """How a model's inputs are normalised: as its weights expect, or from scratch as ImageNet's are."""
     known = configuration(model) if pretrained else {}
@@ -61,7 +85,7 @@ def input_scale(model: str, pretrained: bool) -> Scale:
 def located(model: Any, start: Path) -> Any:
     """With the path of a `local-dir:` model made absolute, from the folder `start`."""
     if not str(model).startswith(LOCAL):
-        return model
+        return str(model).replace("hf_hub:", HUB)  # timm takes either.
     return f"{LOCAL}{(start / Path(model.removeprefix(LOCAL)).expanduser()).absolute()}"
 
 
@@ -88,16 +112,11 @@ def weights_hash(model: str, pretrained: bool, fetch: bool = True) -> str:
         if isinstance(path := try_to_load_from_cache(repository, name, revision=revision or None), str):
             return digest([_hash(Path(path)), input_scale(model, True)])[:16]
     if fetch:
-        raise weights_missing(model, failure)
+        raise InputError(
+            f"The pretrained weights of {model} cannot be had ({failure:.200}). Download them once with a "
+            "connection, or train from scratch with --set pretrained=false."
+        )
     return ""
-
-
-def weights_missing(model: str, reason: str) -> InputError:
-    reason = reason.partition("\n")[0]
-    return InputError(
-        f"The pretrained weights of {model} cannot be had ({reason:.200}). Download them "
-        "once with a connection, or train from scratch with --set pretrained=false."
-    )
 
 
 @cache
@@ -111,7 +130,7 @@ def _download(repository: str, revision: str | None, names: tuple[str, ...]) -> 
             hf_hub_download(repository, name, revision=revision)
             return ""
         except Exception as error:  # The hub's client and the cache each raise their own.
-            reason = f"{type(error).__name__}: {error}"
+            reason = f"{type(error).__name__}: {error}".partition("\n")[0]
             if not isinstance(error, EntryNotFoundError):
                 break
     return reason

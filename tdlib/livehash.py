@@ -88,12 +88,10 @@ class _Describer:
         steps = _instructions(thing.__code__)
         names = {name for operation, name in steps if operation in ("LOAD_GLOBAL", "LOAD_NAME")}
         used = [thing.__globals__[name] for name in sorted(names & thing.__globals__.keys())]
-        used += [
-            sys.modules.get(name)
-            for operation, name in steps
-            if operation == "IMPORT_NAME" and _is_theirs(sys.modules.get(name))
-        ]
         attributes = sorted({name for _, name in steps if isinstance(name, str)})
+        for name in (name for operation, name in steps if operation == "IMPORT_NAME"):
+            with suppress(ImportError, ValueError):  # Now, so that it counts before it is first called too.
+                used.append(__import__(name, fromlist=attributes))
         for each in used:  # What it takes from a module of theirs, or from a module within that one.
             if _is_theirs(each):
                 found = [vars(each)[name] for name in attributes if name in vars(each)]

@@ -69,7 +69,10 @@ _WRITTEN_WITHOUT_A_LEDGER = [
 
 
 def read(kind: str, path: Path) -> Any:
-    return migrate(kind, read_json(path, FORMAT) if path.suffix == ".json" else read_table(path))
+    stored = read_json(path, FORMAT) if path.suffix == ".json" else read_table(path)
+    if kind == "study" and stored["format"] < FORMAT and (rows := path.parent / "records/rows.json").exists():
+        stored["rows"] = read_json(rows, FORMAT)  # Format 2 counted them, to notice a record that was cut.
+    return migrate(kind, stored)
 
 
 def migrate(kind: str, stored: Any) -> Any:

@@ -51,10 +51,10 @@ class Run:
 
     def keep_rule(self) -> None:
         """Store its rule, so that whoever opens only the folder gets the same checkpoint."""
-        if self.rule() != Run(self.folder).rule():
-            self.amend(
-                settings=read_json(self.metadata_path, migrate.FORMAT)["settings"] | {"select": self.select}
-            )
+        stored = read_json(self.metadata_path, migrate.FORMAT)
+        usual = usual_rule(stored["data"]["metric"], stored["data"]["splits"])
+        if self.select and self.select != (stored["settings"]["select"] or usual):
+            self.amend(settings=stored["settings"] | {"select": self.select})
 
     @property
     def diverged(self) -> bool:

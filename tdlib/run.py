@@ -167,11 +167,9 @@ def restore(run: Run) -> Settings:
     for part in (values["definition"] or {"parts": ()})["parts"]:
         place, _, name = part["target"].rpartition(":")
         if place.endswith(".py"):
-            place = str(run.code_path(part["source"]) / PureWindowsPath(place).name)
-        part["target"] = f"{place}:{name}"
-        if part["at_evaluation"] and migrate.is_source(
-            part["source"], files := usercode.files_of(part["target"])
-        ):
+            part["target"] = f"{run.code_path(part['source']) / PureWindowsPath(place).name}:{name}"
+        files = usercode.files_of(part["target"]) if part["at_evaluation"] else {}
+        if migrate.is_source(part["source"], files):
             part["source"] = codehash.of_files(files)
     if not values["probe"] and run.model_path.exists():
         values["model"] = f"{backbones.LOCAL}{run.model_path}"

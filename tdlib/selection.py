@@ -16,13 +16,13 @@ RULES = ["last"] + [
 
 def select(log: pd.DataFrame) -> dict[str, int]:
     """The step that each rule picks, for the rules that this log allows. The earliest wins a tie."""
-    steps = {"last": int(log.step.max())}
-    validation = log[log.split.isin(VALIDATION)].dropna(subset="value").sort_values("step", kind="stable")
-    for (split, metric), scores in validation.groupby(["split", "metric"]):
-        for when, candidates in {"": scores, AT_EPOCHS: scores[scores.epoch_end]}.items():
-            if len(candidates):
-                steps[f"{split}:{metric}{when}"] = int(candidates.step.iloc[candidates.value.argmax()])
-    return {rule: steps[rule] for rule in RULES if rule in steps}
+    validation = log[log.split.isin(VALIDATION) & log.value.notna()].sort_values("step", kind="stable")
+    best: dict[str, tuple[float, int]] = {"last": (0, log.step.max())}
+    for row in validation.itertuples():
+        for when in ("", AT_EPOCHS) if row.epoch_end else ("",):
+            if (rule := f"{row.split}:{row.metric}{when}") not in best or row.value > best[rule][0]:
+                best[rule] = row.value, row.step
+    return {rule: int(best[rule][1]) for rule in RULES if rule in best}
 
 
 def selecting_split(splits: Collection[str]) -> str | None:

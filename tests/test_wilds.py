@@ -188,8 +188,15 @@ def test_detections_are_clipped_or_refused(root, tmp_path):
         load_dataset("iwildcam", tmp_path)
 
 
-@pytest.mark.parametrize("stated", [{}, {"typical_detection_threshold": 0.2}])
-def test_megadetector_s_own_output_serves_iwildcam(root, tmp_path, stated):
+@pytest.mark.parametrize(
+    ("info", "faint"),
+    [
+        ({"detector": "md_v1000.0.0-spruce.pt"}, True),
+        ({"detector": "md_v4.1.0.pb"}, False),
+        ({"detector_metadata": {"typical_detection_threshold": 0.5}}, False),
+    ],
+)
+def test_megadetector_s_own_output_serves_iwildcam(root, tmp_path, info, faint):
     names = pd.read_csv(copy_of("iwildcam", root, tmp_path) / "metadata.csv").filename[:3]
     animal, other = [0.25, 0.5, 0.25, 0.5], [0, 0, 0.1, 0.1]
     clutter = [{"category": "2", "conf": 0.9, "bbox": other}, {"category": "1", "conf": 0.01, "bbox": other}]
@@ -200,12 +207,12 @@ def test_megadetector_s_own_output_serves_iwildcam(root, tmp_path, stated):
         }
         for name, conf in zip(names, (0.9, 0.3, 0.1), strict=True)
     ]
-    output = {"info": {"detector_metadata": stated}, "detection_categories": {"1": "animal", "2": "person"}}
+    output = {"info": info, "detection_categories": {"1": "animal", "2": "person"}}
     (tmp_path / "megadetector_results.json").write_text(json.dumps(output | {"images": images}))
     dataset = load_dataset("iwildcam", tmp_path)
     assert [dataset.boxes(row) for row in range(4)] == [
         [tuple(animal)],
-        [tuple(animal)] * len(stated),
+        [tuple(animal)] * faint,
         [],
         [],
     ]

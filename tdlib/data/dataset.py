@@ -182,7 +182,11 @@ class Dataset:
         return frozenset(need for need in KINDS[self.kind].offers if not lacks.get(need))
 
     def rows(self, split: str) -> Rows:
-        return np.flatnonzero(self.table.split == split)
+        return self._by_split.get(split, np.empty(0, np.intp)).copy()
+
+    @cached_property
+    def _by_split(self) -> dict[str, Rows]:
+        return self.table.groupby("split", observed=True).indices
 
     def examples(self, count: int) -> Rows:
         """Training rows to show: always the same ones, the classes by turns, and no empty frame."""

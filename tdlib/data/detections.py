@@ -1,32 +1,25 @@
 """What MegaDetector's output says of how to read its detections."""
 
+import re
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from tdlib.data.dataset import MIN_CONFIDENCE
+from tdlib.errors import InputError
 
 _NOT_ANIMALS = ("person", "people", "human", "vehicle", "empty")
 
 
-def is_animal(category: object) -> bool:
-    return str(category).strip().lower() not in _NOT_ANIMALS
+def is_animal(category: str) -> bool:
+    return category.strip().lower() not in _NOT_ANIMALS
 
 
-def animal_categories(output: dict[str, Any]) -> set[str]:
-    categories = output.get("detection_categories", {"1": "animal"})
-    if not isinstance(categories, dict):
-        raise ValueError("its detection_categories are not a mapping from id to name")
-    return {key for key, name in categories.items() if is_animal(name)}
-
-
-def usual_threshold(output: dict[str, Any]) -> float:
-    """The confidence that the file recommends, if it does: the detector's versions differ widely in it."""
-    try:
-        stated = output["info"]["detector_metadata"]["typical_detection_threshold"]
-    except (KeyError, TypeError):
-        stated = None
-    try:
-        if 0 <= (threshold := MIN_CONFIDENCE if stated is None else float(stated)) <= 1:
-            return threshold
-    except (ValueError, TypeError):
-        pass
-    raise ValueError(f"its typical_detection_threshold {stated!r} is not a number from 0 to 1")
+def usual_threshold(content: dict[str, Any], path: Path) -> float:
+    """The one that the file recommends; else MegaDetector's own: 0.8 up to version 4, and 0.2 since."""
+    info = content["info"] if isinstance(content.get("info"), dict) else {}
+    detector = info["detector_metadata"] if isinstance(info.get("detector_metadata"), dict) else {}
+    if (stated := detector.get("typical_detection_threshold")) is None:
+        model = PureWindowsPath(str(info.get("detector"))).name.lower()
+        return 0.8 if re.search(r"v[234](?!\d)", model) else 0.2
+    if not (re.fullmatch(r"\d*\.?\d+", str(stated)) and float(stated) <= 1):
+        raise InputError(f"In {path}, the typical_detection_threshold {stated!r} is not from 0 to 1.")
+    return float(stated)

@@ -4,6 +4,7 @@ Whatever the method, seed or fold, the same pixels are embedded once.
 """
 
 import hashlib
+import time
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from tdlib.devices import autocast
 from tdlib.files import replacing
 from tdlib.settings import Settings
 from tdlib.train.models import Backbone, frozen_backbone
+
+_LISTING_SHARE = 0.02
+"""The most of its time that a run spends on looking for what other runs have added."""
 
 
 def _digest(content: bytes | memoryview) -> str:
@@ -45,6 +49,7 @@ class FeatureCache:
         self.folder = store and store / f"features-{_digest(source.encode())[:16]}"
         self.known: dict[str, NDArray] = {}
         self.read: set[Path] = set()
+        self.next_listing = 0.0
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -54,7 +59,7 @@ class FeatureCache:
     def __call__(self, images: Tensor) -> NDArray[np.float32]:
         count, images = len(images), images.reshape(-1, 3, *images.shape[2:])  # Each input by itself.
         keys = [_digest(image.data) for image in images.cpu().contiguous().numpy()]
-        if any(key not in self.known for key in keys):
+        if any(key not in self.known for key in keys) and time.monotonic() >= self.next_listing:
             self._catch_up()
         if new := {key: place for place, key in enumerate(keys) if key not in self.known}:
             with torch.inference_mode(), autocast(self.device, self.precision):
@@ -73,7 +78,11 @@ class FeatureCache:
 
     def _catch_up(self) -> None:
         """Read what other runs have added. A file that was cut short is dropped, and so made again."""
-        for path in sorted(set(self.folder.glob("[!.]*.npy")) - self.read) if self.folder else ():
+        began = time.monotonic()
+        listed = set(self.folder.glob("[!.]*.npy")) if self.folder else set()
+        # The folder grows with every chunk, so listing it each time would take ever longer.
+        self.next_listing = began + (time.monotonic() - began) / _LISTING_SHARE
+        for path in sorted(listed - self.read):
             try:
                 kept = np.load(path)
             except (ValueError, EOFError):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from tdlib.backbones import IMAGENET, SMALL_CNN, Scale, configuration, input_scale, weights_missing
+from tdlib.backbones import IMAGENET, SMALL_CNN, Scale, configuration, input_scale, layout, weights_hash
 from tdlib.errors import InputError
 from tdlib.tensors import scaled
 
@@ -136,12 +136,12 @@ def _small_cnn(pretrained: bool) -> nn.Module:
 def _from_timm(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
     import timm  # Seconds to import, and small_cnn does without.
 
-    fixed = configuration(name).get("fixed_input_size")
-    options: dict = {"img_size": size[::-1]} if fixed else {}
+    options: dict = {"img_size": size[::-1]} if configuration(name).get("fixed_input_size") else {}
+    weights_hash(name, pretrained)  # Fetches them, or says why it cannot.
     try:
-        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
-    except Exception as error:  # The hub's client, the cache and the decoder each raise their own.
-        reason = f"{type(error).__name__}: {error}".partition("\n")[0]
-        if not pretrained:
-            raise InputError(f"timm cannot build {name} ({reason:.200}).") from None
-        raise weights_missing(name, reason) from None
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options, **layout(name))
+    except Exception as error:  # The hub's client, the decoder and each architecture raise their own.
+        reason = " ".join(f"{type(error).__name__}: {error}".split())
+        raise InputError(
+            f"timm cannot build {name}{' with its weights' * pretrained} ({reason:.300})."
+        ) from None

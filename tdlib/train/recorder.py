@@ -17,7 +17,7 @@ from safetensors.torch import save
 from scipy.special import softmax
 
 from tdlib import __version__, devices, usercode
-from tdlib.backbones import LOCAL, input_scale
+from tdlib.backbones import config_path, input_scale
 from tdlib.data.pictures import save_grid
 from tdlib.files import replacing, write_json, write_table
 from tdlib.metrics import auroc, score
@@ -171,7 +171,7 @@ class Recorder:
         )
 
     def _keep_sources(self) -> None:
-        """The user's code and a local model's layout, so that the run's folder stands alone."""
+        """The user's code and the model's layout, so that the run's folder stands alone."""
         settings = self.batches.settings
         for part in settings.definition.parts if settings.definition else ():
             for module, path in usercode.files_of(part.target).items() if part.source else ():
@@ -184,8 +184,6 @@ class Recorder:
                     parents=True, exist_ok=True
                 )
                 shutil.copyfile(path, folder / path.name)
-        if settings.model.startswith(LOCAL):
+        if config := config_path(settings.model):
             self.run.model_path.mkdir(exist_ok=True)
-            shutil.copyfile(
-                Path(settings.model.removeprefix(LOCAL), "config.json"), self.run.model_path / "config.json"
-            )
+            shutil.copyfile(config, self.run.model_path / "config.json")

@@ -12,6 +12,7 @@ from toy_data import BOX, images_of, noise, rng, toy
 from tdlib import tensors
 from tdlib.augment import Cutout, Flip, RandAugment, StainJitter
 from tdlib.augment.build import make_augmentation
+from tdlib.data.sources import SOURCES
 from tdlib.methods import METHODS
 from tdlib.settings import make_settings
 
@@ -27,9 +28,9 @@ def cameras(size=(24, 16)):
     return toy(entries, size=size, boxes=[[BOX] if label else [] for label, _, _ in entries])
 
 
-def build(name, dataset, **own):
-    source = "sim-cameras" if METHODS[name].suits("cameras") else "sim-hospitals"
-    return make_augmentation(make_settings({"dataset": source, "method": name, **own}), dataset)
+def build(name, dataset, **hparams):
+    source = next(each for each, source in SOURCES.items() if METHODS[name].suits(source.kind))
+    return make_augmentation(make_settings({"dataset": source, "method": name, **hparams}), dataset)
 
 
 def augment(name, dataset, images, rows, seed=0, p=1):

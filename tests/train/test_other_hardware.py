@@ -3,36 +3,46 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 from small_runs import settings_for, small
-from submitit.slurm.slurm import _make_sbatch_string
 
 from tdlib import devices, files
-from tdlib.study.params import Slurm
-from tdlib.study.slurm import parameters
-from tdlib.tensors import layout_for
+from tdlib.run import prepare
 from tdlib.train import train
+from tdlib.train.batches import Batches
 
 
-def test_only_mps_does_without_channels_last():
-    layouts = [layout_for(torch.device(name)) for name in ("cpu", "cuda", "mps")]
-    assert layouts == [torch.channels_last, torch.channels_last, torch.contiguous_format]
+def test_auto_precision_for_a_gpu_that_only_the_cluster_has_is_bfloat16(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    planned = prepare(settings_for("erm", device="cuda", precision="auto"), small("sim-cameras"))
+    assert planned.name == prepare(settings_for("erm", precision="bfloat16"), small("sim-cameras")).name
+
+
+def test_a_users_module_is_moved_to_the_images_and_a_result_on_the_cpu_is_moved_back():
+    class Tint(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("tint", torch.ones(3, 1, 1, dtype=torch.uint8))
+
+        def forward(self, images):
+            return images + self.tint
+
+    def on_the_cpu(images):
+        return torch.zeros(images.shape, dtype=torch.uint8)
+
+    for theirs in (Tint(), on_the_cpu):
+        prepared = prepare(settings_for("erm"), small("sim-cameras"), theirs)
+        batch = Batches(prepared.settings, prepared.dataset, torch.device("meta")).for_training(
+            [np.arange(4)], 1
+        )
+        assert batch.images.is_meta and batch.images.shape == (4, 3, 16, 32)
 
 
 def test_a_card_that_torch_cannot_use_is_not_chosen(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert devices.choose_device("auto").type != "cuda"
-
-
-def test_slurms_options_reach_the_script():
-    given = Slurm(
-        qos="long", constraint="a|b", gpu_type="a100", options={"mail-type": "END", "exclusive": "true"}
-    )
-    script = _make_sbatch_string("true", "folder", **parameters(given))
-    wanted = ["--qos=long", "--constraint='a|b'", "--gres=gpu:a100:1", "--mail-type=END", "--exclusive"]
-    assert {f"#SBATCH {option}" for option in wanted} <= set(script.splitlines())
-    assert "wckey" not in script and "--cpus-per-task=4" in script.partition("srun")[2]
 
 
 def test_on_windows_a_file_that_is_being_read_is_replaced_once_it_is_free(tmp_path, monkeypatch):

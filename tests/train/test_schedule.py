@@ -41,11 +41,11 @@ def test_iries_decay_at_each_validation_is_a_setting():
 
 def test_cosine_is_torchs():
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=1)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 10)
+    torchs = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 10)
     for step in range(1, 11):
-        assert schedule().rate(step) == pytest.approx(schedule.get_last_lr()[0])
+        assert schedule().rate(step) == pytest.approx(torchs.get_last_lr()[0])
         optimizer.step()
-        schedule.step()
+        torchs.step()
 
 
 def test_one_cycle_rises_for_three_tenths_and_then_falls():

@@ -39,7 +39,7 @@ def test_the_loss_falls_and_the_mean_since_the_last_evaluation_is_logged(tmp_pat
 def test_one_seed_gives_every_method_erms_initial_weights_and_order(method, name):
     ours, erms = trainer_for(method, name, seed=3), trainer_for("erm", name, seed=3)
     models = [each.objective.model for each in (ours, erms)]
-    if METHODS[method].n_inputs > 1:  # Its head is wider.
+    if METHODS[method].n_inputs > 1 or METHODS[method].pretrain_stage:  # Its head is wider, or drawn anew.
         models = [each.featurizer for each in models]
     torch.testing.assert_close(*(each.state_dict() for each in models), rtol=0, atol=0)
     if METHODS[method].sampler == "shuffled":

@@ -238,9 +238,13 @@ def test_killed_in_each_stage_it_resumes_to_the_same_bytes(method, probe, tmp_pa
 @pytest.mark.slow
 def test_both_halves_are_pooled_and_reported_beside_a_method_that_ran_once(tmp_path):
     dataset = lending()
-    for method, fold in [("stain_jitter", 0), *((method, fold) for method in BOTH for fold in (0, 1))]:
-        train(settings_for(method, "sim-hospitals", fold=fold), dataset, tmp_path)
-    report = write_report(tmp_path)
+    for method, fold in [
+        ("stain_jitter", 0),
+        ("randaugment", 0),
+        *((method, fold) for method in BOTH for fold in (0, 1)),
+    ]:
+        train(settings_for(method, "sim-hospitals", fold=fold, evaluations=1), dataset, tmp_path)
+    report = write_report(tmp_path, images=False)
     claim = report.claims.set_index("claim").loc["beats-unlabelled"]
     assert claim.verdict == "inconclusive" and "3.0 times as many" in claim.note and "7.0 times" in claim.note
     assert set(pd.read_csv(tmp_path / "tables" / "by_domain.csv").images) == {10}

@@ -9,7 +9,7 @@ from PIL import Image
 
 from tdlib.data.boxes import Box
 from tdlib.data.dataset import EMPTY, Dataset, Unlabelled
-from tdlib.data.detections import animal_categories, usual_threshold
+from tdlib.data.detections import is_animal, usual_threshold
 from tdlib.data.images import read_rgb
 from tdlib.data.verify import verified_content
 from tdlib.data.wilds.release import Release, read_columns, require
@@ -116,7 +116,7 @@ def _detections(path: Path, ids: list[str]) -> list[tuple[list[Box], float]]:
         output = json.loads(path.read_bytes())
         if all("id" in entry for entry in output["images"]):
             entries = {entry["id"]: entry for entry in output["images"]}
-        elif not (entries := _from_standard(output)).keys() & set(ids):
+        elif not (entries := _from_standard(output, path)).keys() & set(ids):
             raise ValueError("none of its files is an image of this dataset")
         for image_id in ids:
             entry, where = entries.get(image_id, {}), f", image {image_id}"
@@ -130,12 +130,14 @@ def _detections(path: Path, ids: list[str]) -> list[tuple[list[Box], float]]:
     return found
 
 
-def _from_standard(output: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _from_standard(output: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
     """MegaDetector's own output names files, and includes people and the faintest of detections.
 
     Those that are kept have passed the file's own threshold, so they count as certain.
     """
-    animals, threshold, entries = animal_categories(output), usual_threshold(output), {}
+    categories = output.get("detection_categories", {"1": "animal"})
+    animals = {key for key, name in categories.items() if is_animal(name)}
+    threshold, entries = usual_threshold(output, path), {}
     for entry in output["images"]:
         found = entry.get("detections") or []
         sure = [each for each in found if str(each["category"]) in animals and each["conf"] >= threshold]
