@@ -86,8 +86,8 @@ def prediction(rows: list[ImageRow]) -> ImageRow:
     best = max(rows, key=lambda row: row.confidence or 0)
     if rival := next((row for row in rows if row.label != best.label and row.confidence is None), None):
         raise InputError(
-            f"{best} has two labels, {best.label!r} and {rival.label!r}. If a column says which is surer, "
-            "name it in a description file: `columns: {confidence: ITS_COLUMN}`."
+            f"{best} has two labels, {best.label!r} and {rival.label!r}, and {rival.where} has no number for "
+            "its confidence. In a description file, `columns: {confidence: ITS_COLUMN}` says where that is."
         )
     best.label = " / ".join(sorted({row.label for row in rows if row.confidence == best.confidence}))
     return best

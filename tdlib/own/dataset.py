@@ -29,8 +29,7 @@ def read(path: Path, name: str) -> Dataset:
         raise InputError("\n  ".join([opening, *faults[:_FAULTS_SHOWN], *rest, found.obstacle]).rstrip())
     if found.obstacle:
         raise InputError(found.obstacle)
-    for line in _how_read(found):
-        _say_once(line)
+    _say_once(path, *_how_read(found))
 
     rows, folder = found.table, found.listing.folder
     classes = sorted(set(rows.label))
@@ -86,6 +85,6 @@ def _how_read(found: Check) -> list[str]:
 
 
 @cache
-def _say_once(line: str) -> None:
+def _say_once(path: Path, *lines: str) -> None:
     """A study opens its dataset many times."""
-    print(line, file=sys.stderr)
+    sys.stderr.writelines(f"{line}\n" for line in lines)

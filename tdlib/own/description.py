@@ -10,19 +10,10 @@ from tdlib.checked import Checked
 from tdlib.errors import InputError, match_name
 from tdlib.files import read_yaml
 
-ROLES: tuple[str, ...] = (
-    "path",
-    "label",
-    "domain",
-    "split",
-    "group",
-    "region",
-    "mask",
-    "boxes",
-    "width",
-    "height",
-)
-ROLES += ("synonym", "verified", "prediction", "confidence")
+LISTED = ["path", "label", "domain", "split", "group", "region", "mask", "boxes", "width", "height"]
+LISTED += ["synonym", "verified"]
+ROLES = [*LISTED, "prediction", "confidence"]
+"""What a column can be for: in a listing, or only in a model's output."""
 SUFFIXES = (".yaml", ".yml")
 _LEVELS = ("domain", "label", "group", "split", "region", "image", "*")
 

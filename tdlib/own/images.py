@@ -8,14 +8,9 @@ from typing import NamedTuple
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
-from PIL.TiffImagePlugin import (
-    BITSPERSAMPLE,
-    EXTRASAMPLES,
-    PHOTOMETRIC_INTERPRETATION,
-    PREFIXES,
-    TiffImageFile,
-)
+from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import PREFIXES, TiffImageFile
 
 from tdlib.errors import InputError
 from tdlib.own.tiff import read_samples
@@ -58,7 +53,7 @@ def decode(path: Path, bits: int | None = None) -> Decoded:
             elif bits and peak >= 2**bits:
                 raise InputError(too_bright(peak, bits))
             values = _to_bytes(values, bits or bits_for(peak or 0))
-            if isinstance(file, TiffImageFile) and file.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == 0:
+            if isinstance(file, TiffImageFile) and file.tag_v2.get(Tag.PhotometricInterpretation) == 0:
                 values = 255 - values  # Zero is white, which Pillow heeds only up to 8 bits.
                 steps.append("inverted")
         image = _upright(file if values is None else _from_values(values, file), file)
@@ -102,7 +97,7 @@ def _is_deep(file: ImageFile.ImageFile) -> bool:
     if file.mode not in ("RGB", "RGBA"):
         return file.mode.startswith("I;16")
     if isinstance(file, TiffImageFile):
-        return file.tag_v2[BITSPERSAMPLE][0] == 16
+        return file.tag_v2[Tag.BitsPerSample][0] == 16
     return file.format == "PNG" and file.tile[0].args in ("RGB;16B", "RGBA;16B")
 
 
@@ -125,7 +120,7 @@ def _to_bytes(values: NDArray, bits: int) -> NDArray[np.uint8]:
 
 def _from_values(values: NDArray, file: ImageFile.ImageFile) -> Image.Image:
     image = Image.fromarray(values)
-    if image.mode == "RGBA" and isinstance(file, TiffImageFile) and file.tag_v2.get(EXTRASAMPLES) == (1,):
+    if image.mode == "RGBA" and isinstance(file, TiffImageFile) and file.tag_v2.get(Tag.ExtraSamples) == (1,):
         return Image.frombytes("RGBa", image.size, image.tobytes()).convert("RGBA")  # Premultiplied.
     return image
 
@@ -134,7 +129,7 @@ def _upright(image: Image.Image, file: ImageFile.ImageFile) -> Image.Image:
     """Pillow's `exif_transpose` also writes the other tags back, and fails on any of an unusual type."""
     image.load()  # If it is a TIFF file, this turns it and removes its tag.
     try:
-        turn = _TURNS[int(file.getexif()[ExifTags.Base.Orientation])]
+        turn = _TURNS[int(file.getexif()[Tag.Orientation])]
     except Exception:  # No tag, or a block of tags that cannot be parsed, which viewers ignore too.
         return image
     return image.transpose(Image.Transpose[turn])

@@ -136,7 +136,7 @@ def _rows(description: Description, needed: Sequence[str]) -> Listing:
     return listing
 
 
-def _with_columns(files: list[Path], names: Sequence[str]) -> list[Path]:
+def _with_columns(files: list[Path], names: list[str]) -> list[Path]:
     """The tables, if one of them has these columns. Any others of their name leave a folder a tree."""
     files = sorted(file for file in files if tables.inner_suffix(file) in tables.TABLES)
     for file in files:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import pandas as pd
 
 from tdlib.errors import InputError
-from tdlib.own.description import ROLES, Description
+from tdlib.own.description import LISTED, ROLES, Description
 from tdlib.own.listing import MISSING
 from tdlib.own.paths import IMAGES
 from tdlib.own.tables import column_key, find_column, shown
@@ -35,16 +35,7 @@ _NAMES = {role: [role] for role in ROLES} | {
 """Each role's usual names, tried in turn. Two of one turn are ambiguous."""
 _CORNERS = ["x1 y1 x2 y2", "xmin ymin xmax ymax", "left top right bottom"]
 _NO_RIVAL = re.compile(r"true|truth|actual|^gt|target|manual|human|second|third|^top\d|^label\d")
-_MARKS = {
-    "true": "1",
-    "yes": "1",
-    "x": "1",
-    "false": "0",
-    "no": "0",
-    "": "0",
-    "na": "0",
-    MISSING.lower(): "0",
-}
+_MARKS = dict.fromkeys(["true", "yes", "x"], "1") | dict.fromkeys(["false", "no", "", "na", "<na>"], "0")
 _ONE_LABEL_SHARE = 0.8
 
 
@@ -63,8 +54,8 @@ def usual_columns(names: Collection[str], role: str, turns: Sequence[str] = ()) 
 
 def find_roles(cells: pd.DataFrame, named: Mapping[str, list[str]], needed: Sequence[str]) -> Roles:
     """`named` are those that a description file gives. A role that nothing settles is left out."""
-    wanted = ("path", "prediction", "confidence", "synonym") if "prediction" in needed else ROLES[:-2]
-    wanted += ("confidence",) * (len(needed) == 1)  # Of a detector's boxes.
+    wanted = LISTED if "label" in needed else [*LISTED, "confidence"]  # That of a detector's box.
+    wanted = ["path", "prediction", "confidence", "synonym"] if "prediction" in needed else wanted
     roles: Roles = {}
     for role in (role for role in wanted if role in named):
         found = [find_column(cells, name) for name in named[role]]
@@ -130,8 +121,8 @@ def _corners(names: Sequence[str]) -> list[str]:
 def _count_columns(cells: pd.DataFrame) -> list[str]:
     """The columns that count or tick one label each, if nearly every row with a count has just one.
 
-    A year or a total is told from them by being filled in where they are. A column with a few odd cells is
-    among them, so that its cells are refused and its class is not lost.
+    A year or a total is told from them by being filled in where they are. So that no class is lost, a
+    column with a few odd cells is among them, and there are none if another marks rows that they do not.
     """
     numbers = {name: counts(cells[name]) for name in cells}
     marked = {name: each != 0 for name, each in numbers.items() if (each > 0).sum() > each.isna().sum()}
@@ -140,5 +131,6 @@ def _count_columns(cells: pd.DataFrame) -> list[str]:
         if not marked[name].all() and (labels[marked[name]] > 0).mean() < 0.5:
             chosen.add(name)
             labels += marked[name]
-    likely = len(chosen) > 1 and (labels[labels > 0] == 1).mean() >= _ONE_LABEL_SHARE
+    lost = any(marks.mean() < 0.9 and (labels[marks] == 0).any() for marks in marked.values())
+    likely = len(chosen) > 1 and not lost and (labels[labels > 0] == 1).mean() >= _ONE_LABEL_SHARE
     return [name for name in cells if name in chosen] if likely else []

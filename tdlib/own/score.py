@@ -108,8 +108,10 @@ def _predicted(file: Path, listing: Listing, labels: pd.Series) -> tuple[pd.Seri
     said = pd.Series({path: ours[label] for path, label in given.items()}, dtype=object).reindex(labels.index)
     if said.isna().all():
         raise InputError(f"No path of {file}, such as {min(given)}, fits one such as {labels.index[0]}.")
-    if (said == labels).all() and any(map(tool.files[0].samefile, listing.files)):
-        raise InputError(f"{file} holds the true labels, and would be compared with itself.")
+    if (said.isna() | (said == labels)).all():
+        if any(map(tool.files[0].samefile, listing.files)):
+            raise InputError(f"{file} holds the true labels, and would be compared with itself.")
+        tool.warnings.append("Every prediction is right. Is the column that was read the true label?")
     unmatched = sorted(given.keys() - set(labels.index))
     unpredicted = said.index[said.isna()].tolist()
     strange = said[~said.isin(labels)].dropna().replace("", "(blank)").value_counts().to_dict()

@@ -10,7 +10,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -80,7 +80,7 @@ def load_json(path: Path) -> Any:
     limit(path, sum(map(data.count, b",[{")), MAX_JSON_VALUES, "values")
     try:  # The lines stay where they are, so that an error names the right one.
         text = data.decode("utf-8-sig") if lines else ""
-        return json.loads("[" + re.sub(r"}(?=\s*\n\s*{)", "},", text) + "]" if lines else data)
+        return json.loads("[" + re.sub(r"}(?=\s*[\r\n]\s*{)", "},", text) + "]" if lines else data)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply; the limit is about 900 levels.") from None
     except ValueError as error:
@@ -125,7 +125,7 @@ def read_table(path: Path, roles: Mapping[str, str], faults: list[str], encoding
     roles, under any of the usual separators or on any sheet.
     """
     if inner_suffix(path) in (".json", ".jsonl", ".ndjson"):
-        return table_of_records(path, load_json(path))
+        return _of_records(path, load_json(path))
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _workbook(path, roles, faults)
     data = read_bytes(path)
@@ -143,7 +143,7 @@ def read_table(path: Path, roles: Mapping[str, str], faults: list[str], encoding
         raise InputError(f"Cannot read {path} as {encoding} CSV: {error}.") from None
 
 
-def table_of_records(path: Path, content: Any) -> pd.DataFrame:
+def _of_records(path: Path, content: Any) -> pd.DataFrame:
     def text(value: object) -> str:
         return MISSING if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
 
@@ -155,12 +155,7 @@ def table_of_records(path: Path, content: Any) -> pd.DataFrame:
 
 
 def named_rows(
-    listing: Listing,
-    path: Path,
-    needed: Sequence[str],
-    optional: Sequence[str],
-    gaps: Sequence[str] = (),
-    encoding: str = "",
+    listing: Listing, path: Path, needed: list[str], optional: list[str], *gaps: str, encoding: str = ""
 ) -> list[Any]:
     """A table of a format that fixes its columns' names. Each row has those, and `where`."""
     wanted = [*needed, *optional]
@@ -180,10 +175,8 @@ def _headed(rows: _Rows, roles: Mapping[str, str]) -> tuple[tuple[int, bool, int
     with suppress(csv.Error):  # Quotes may pair up only under the right separator.
         for line, cells in islice(rows, _TITLE_ROWS):
             keys = set(map(column_key, cells)) - {""}
-            if (fit := (len({roles[key] for key in keys & roles.keys()}), len(keys) > 1, len(cells))) > best[
-                0
-            ]:
-                best = fit, line
+            fit = len({roles[key] for key in keys & roles.keys()}), len(keys) > 1, len(cells)
+            best = (fit, line) if fit > best[0] else best
     return best
 
 
@@ -209,9 +202,8 @@ def _workbook(path: Path, roles: Mapping[str, str], faults: list[str]) -> pd.Dat
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
-            sheets = {
-                s: _headed(_sheet_rows(s), roles) for s in book.worksheets if s.sheet_state == "visible"
-            }
+            visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+            sheets = {sheet: _headed(_sheet_rows(sheet), roles) for sheet in visible}
             best, (fit, line) = max(sheets.items(), key=lambda each: each[1][0])
             if fit[0] and (count := sum(each[0] >= min(fit[0], 3) for each, _ in sheets.values())) > 1:
                 raise InputError(f"{count} sheets of {path} list images. Put all the rows on one sheet.")

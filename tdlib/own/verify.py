@@ -21,10 +21,10 @@ _NEVER_DEEP = (".jpg", ".jpeg", ".jfif")
 def verify_images(listing: Listing, rows: Sequence[ImageRow]) -> dict[str, FileInfo | str]:
     """What each image holds, or else what is wrong with it. The listing is told how they were read."""
     found = verify(listing.folder, {row.path for row in rows}, "images", _inspect)
-    sound = {name: file for name, file in found.items() if isinstance(file, FileInfo)}
+    whole = {name: file for name, file in found.items() if isinstance(file, FileInfo)}
     for step, what in _STEPS.items():
-        listing.warn(what, [name for name, file in sound.items() if step in file.steps])
-    _settle(listing, rows, {name: file.peak for name, file in sound.items() if file.peak is not None})
+        listing.warn(what, [name for name, file in whole.items() if step in file.steps])
+    _settle(listing, rows, {name: file.peak for name, file in whole.items()})
     return found
 
 
@@ -43,16 +43,15 @@ def identity(row: ImageRow, image: FileInfo, mask: FileInfo | str | None) -> str
 def settle_depths(listing: Listing) -> None:
     """For images that are not verified first. Only 16-bit files are decoded."""
     names = [r.path for r in listing.rows if not (r.bits or r.path.lower().endswith(_NEVER_DEEP))]
-    peaks = {name: read_peak(listing.folder / name) for name in names}
-    _settle(listing, listing.rows, {name: peak for name, peak in peaks.items() if peak is not None})
+    _settle(listing, listing.rows, {name: read_peak(listing.folder / name) for name in names})
 
 
-def _settle(listing: Listing, rows: Sequence[ImageRow], peaks: Mapping[str, int]) -> None:
+def _settle(listing: Listing, rows: Sequence[ImageRow], peaks: Mapping[str, int | None]) -> None:
     """A domain's images share one depth, so that a dark image stays darker than the others."""
-    unsettled = [row for row in rows if row.path in peaks and not row.bits]
+    unsettled = [row for row in rows if peaks.get(row.path) is not None and not row.bits]
     highest: dict[str, int] = defaultdict(int)
     for row in unsettled:
-        highest[row.domain] = max(highest[row.domain], peaks[row.path])
+        highest[row.domain] = max(highest[row.domain], peaks[row.path] or 0)
     for row in unsettled:
         row.bits = bits_for(highest[row.domain])
     for bits in sorted({bits_for(peak) for peak in highest.values()} - {16}):

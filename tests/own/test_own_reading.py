@@ -191,6 +191,14 @@ def test_an_odd_count_is_refused_and_no_class_is_lost(tmp_path, rows):
         check(write_csv(tmp_path / "a.csv", listed))
 
 
+def test_a_flag_among_the_counts_does_not_displace_a_class(tmp_path, rows):
+    listed = [{"path": r["path"], "site": r["domain"]} | LABELS[2](r["label"], 1) for r in rows]
+    for row in [row for row in listed if row["fox"]][:6]:
+        row["night"] = 1
+    with pytest.raises(InputError, match="no column named label"):
+        check(write_csv(tmp_path / "a.csv", listed))
+
+
 def test_sequences_that_each_camera_numbers_afresh_are_groups(tmp_path, rows):
     found = sound(write_csv(tmp_path / "a.csv", [row | {"Seq ID": n % 6 // 2} for n, row in enumerate(rows)]))
     assert found.table.group.nunique() == 12

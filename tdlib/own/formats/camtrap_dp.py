@@ -74,9 +74,9 @@ def _table(listing: Listing, package: dict[str, Any], name: str) -> list[Any]:
     except (StopIteration, KeyError, TypeError, AttributeError):
         raise InputError(f"{listing.files[0]} has no resource named '{name}' with a path.") from None
     rows = []
-    for file in files:  # The tables lie by the package, wherever the images do.
-        rows += named_rows(listing, listing.files[0].parent / file, *_COLUMNS[name], gaps, encoding)
-        limit(listing.files[-1], len(rows), MAX_ROWS, "rows")
+    for path in (listing.files[0].parent / file for file in files):  # Wherever the images lie.
+        rows += named_rows(listing, path, *_COLUMNS[name], *gaps, encoding=encoding)
+        limit(path, len(rows), MAX_ROWS, "rows")
     return rows
 
 

@@ -88,8 +88,8 @@ def read(listing: Listing, content: dict[str, Any], threshold: float | None) -> 
     if tool == "PytorchWildlife":
         kinds = _names(content, "categories", path) or {str(n): name for n, name in enumerate(_CATEGORIES)}
         for where, each in records(listing, content, "annotations", _Annotation):
-            animals = [is_animal(kinds.get(kind, EMPTY)) for kind in each.category]
-            found = compress(zip(each.bbox, each.confidence, strict=False), animals)
+            wanted = [is_animal(kinds.get(kind, EMPTY)) for kind in each.category]
+            found = compress(zip(each.bbox, each.confidence, strict=False), wanted)
             boxes = [DrawnBox((x, y, x2 - x, y2 - y)) for (x, y, x2, y2), conf in found if conf >= threshold]
             listing.rows.append(
                 ImageRow(each.img_id, where, boxes=[b for b in boxes if min(b.numbers[2:]) > 0])

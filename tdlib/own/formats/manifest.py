@@ -100,9 +100,9 @@ def _rows(listing: Listing, table: joins.Joined, roles: Roles, place: str) -> li
         groups = [group and f"{home}/{group}" for home, group in zip(homes, groups, strict=True)]
     labels = _labels(table, roles.get("prediction") or roles.get("label", []))
     drawn = cells[roles.get("boxes", [])].to_numpy().tolist()
-    relative = len(roles.get("boxes", [])) == 4 and not (_numbers(cells[roles["boxes"]].stack()) > 2).any()
+    relative = (_numbers([cell for box in drawn if len(box) == 4 for cell in box]).dropna() > 2).mean() < 0.25
     verified = columns.counts(pd.Series(text("verified"), dtype=object)) != 0
-    confidences = _numbers(pd.Series(text("confidence"), dtype=object))
+    confidences = _numbers(text("confidence"))
 
     rows = []
     texts = zip(domains, text("split"), groups, text("region"), text("mask", _GAPS), strict=True)
@@ -112,15 +112,15 @@ def _rows(listing: Listing, table: joins.Joined, roles: Roles, place: str) -> li
     ):
         boxes, fault = _boxes(box, frame, relative) if any(cell not in _GAPS for cell in box) else ((), "")
         for label in its_labels:
-            rows.append(row := ImageRow(path, f"{place} {line}", label, *others, boxes, fault, unusable))
-            row.by_model = "verified" in roles and not checked
+            rows.append(row := ImageRow(path, f"{place} {line}", label, *others, boxes=boxes))
+            row.box_fault, row.unusable, row.by_model = fault, unusable, "verified" in roles and not checked
             row.confidence = confidence if isfinite(confidence) else None
     listing.synonyms |= {name: of[0] for name, of in zip(text("synonym", _GAPS), labels, strict=True) if name}
     return rows
 
 
-def _numbers(cells: pd.Series) -> pd.Series:
-    return pd.to_numeric(cells.str.replace(",", ".").str.removesuffix("%"), errors="coerce")
+def _numbers(cells: list[str]) -> pd.Series:
+    return pd.to_numeric(pd.Series([cell.replace(",", ".").rstrip("% ") for cell in cells]), errors="coerce")
 
 
 def _labels(table: joins.Joined, names: list[str]) -> list[list[str]]:

@@ -59,15 +59,14 @@ def _doubt_layout(listing: Listing, shown: str) -> None:
     """Nothing in a folder's name says what its level is, but a wrong guess shows in the counts."""
     pairs = {(row.domain, row.label) for row in listing.rows}
     domains, labels = ({pair[side] for pair in pairs} for side in (0, 1))
+    odd, usual = ([n for n in sorted(each) if n.lower() in _USUAL_LABELS] for each in (domains, labels))
     if len(domains) > 1 and len(labels) == len(pairs):
         listing.faults.append(
             f"The folders were read as {shown}, but no label occurs in two domains, so the layout looks like "
             "label/sequence/image. A study needs each image's camera or hospital: list the images in a "
             "manifest with the columns path, label, domain and group."
         )
-    elif (odd := sorted(name for name in domains if name.lower() in _USUAL_LABELS)) and not any(
-        name.lower() in _USUAL_LABELS for name in labels
-    ):
+    elif odd and not usual:
         listing.warnings.append(
             f"The folders were read as {shown}, which makes {some(odd)} a domain. If that is a label, "
             "write the levels in a description file, as in `layout: label/domain/image`."

@@ -49,9 +49,8 @@ def add_boxes(listing: Listing, rows: list[ImageRow], threshold: float | None) -
     read, rest, unread = [], [], list[str]()
     for row in rows:
         if name := beside(row, ".txt"):
-            read.append(
-                (row, name, _read(listing.folder / name, classes(posixpath.dirname(name)), threshold))
-            )
+            boxes = _read(listing.folder / name, classes(posixpath.dirname(name)), threshold)
+            read.append((row, name, boxes))
         else:
             rest.append(row)
             unread += filter(None, [beside(row, ".xml") or beside(row, ".json")])
