@@ -112,8 +112,9 @@ def _rows(listing: Listing, table: joins.Joined, roles: Roles, place: str) -> li
     ):
         boxes, fault = _boxes(box, frame, relative) if any(cell not in _GAPS for cell in box) else ((), "")
         for label in its_labels:
-            rows.append(row := ImageRow(path, f"{place} {line}", label, *others, boxes=boxes))
-            row.box_fault, row.unusable, row.by_model = fault, unusable, "verified" in roles and not checked
+            rows.append(row := ImageRow(path, f"{place} {line}", label, *others))
+            row.boxes, row.box_fault, row.unusable = boxes, fault, unusable
+            row.by_model = "verified" in roles and not checked
             row.confidence = confidence if isfinite(confidence) else None
     listing.synonyms |= {name: of[0] for name, of in zip(text("synonym", _GAPS), labels, strict=True) if name}
     return rows
