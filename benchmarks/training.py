@@ -21,10 +21,11 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 from workloads import WORKLOADS, stored, write_files
 
+from tdlib import devices
 from tdlib.data import Dataset
 from tdlib.errors import InputError
+from tdlib.run import prepare
 from tdlib.settings import Settings
-from tdlib.train import devices
 from tdlib.train.loop import Trainer
 
 Side = tuple[Iterator[Any], Callable[[Any, int], object], str]
@@ -32,7 +33,8 @@ Side = tuple[Iterator[Any], Callable[[Any, int], object], str]
 
 
 def ours(settings: Settings, dataset: Dataset) -> Side:
-    trainer = Trainer(settings, dataset)
+    trainer = Trainer(prepare(settings, dataset))
+    torch.backends.cudnn.benchmark = True  # As tdlib sets it in a long run.
     return trainer.batches_for(range(1, settings.steps + 1)), trainer.step, trainer.precision
 
 
@@ -109,7 +111,7 @@ def main() -> None:
     if options.cpu_time:
         torch.set_num_threads(1)
     clock = time.process_time if options.cpu_time else time.perf_counter
-    torch.backends.cudnn.benchmark = True  # tdlib sets it, so the baseline has it too.
+    torch.backends.cudnn.benchmark = True  # Both sides have it.
 
     rows = []
     for workload in WORKLOADS:

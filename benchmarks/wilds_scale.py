@@ -23,6 +23,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
+from tdlib.data import load_dataset
 from tdlib.data.wilds import camelyon17, fmow, iwildcam
 
 RELEASES = {module.RELEASE.name: module.RELEASE for module in (iwildcam, camelyon17, fmow)}
@@ -110,10 +111,15 @@ def link(folder: Path, names: Iterable[str]) -> None:
             os.link(first, f"{folder}/{name}")
 
 
+def read_once(name: str, root: Path) -> None:
+    """Fill the cache of verified files, as a first read does."""
+    with patch("pooch.os_cache", lambda _: root), patch("tdlib.data.verify._stored_size", lambda _: (96, 96)):
+        load_dataset(name, root)
+
+
 def measure(name: str, root: Path) -> dict[str, Any]:
     from tdlib.augment.copy_paste import background_pools
     from tdlib.augment.lisa import Partners
-    from tdlib.data import load_dataset
     from tdlib.metrics import score
     from tdlib.settings import make_settings
     from tdlib.train import samplers
@@ -127,7 +133,7 @@ def measure(name: str, root: Path) -> dict[str, Any]:
         seconds[stage] = round(time.process_time() - start, 3)
         return result
 
-    with patch("pooch.os_cache", lambda _: root), patch("tdlib.data.wilds.verify._decode_all", lambda *_: ""):
+    with patch("pooch.os_cache", lambda _: root):
         dataset = timed("read", lambda: load_dataset(name, root))
     timed("fingerprint", lambda: dataset.fingerprint)
     settings = make_settings({"dataset": name, "method": "coral", "batch_size": 64})
@@ -168,6 +174,7 @@ def main() -> None:
         for share in (0.1, 1.0):
             with tempfile.TemporaryDirectory() as root:
                 in_a_new_process(generate, name, Path(root), share)
+                in_a_new_process(read_once, name, Path(root))
                 results.append(in_a_new_process(measure, name, Path(root)))
     print(
         json.dumps(results, indent=1) if as_json else pd.DataFrame(results).to_string(index=False, na_rep="-")

@@ -105,8 +105,8 @@ def weights_hash(model: str, pretrained: bool, fetch: bool = True) -> str:
     from huggingface_hub import try_to_load_from_cache
 
     repository, _, revision = known["hf_hub_id"].partition("@")
-    names = (known["hf_hub_filename"],) if known.get("hf_hub_filename") else ()
-    names = (*(f"{Path(name).stem}.safetensors" for name in names), *names, *_HUB_WEIGHTS)
+    stated = [known["hf_hub_filename"]] if known.get("hf_hub_filename") else []
+    names = (*(f"{Path(name).stem}.safetensors" for name in stated), *stated, *_HUB_WEIGHTS)
     failure = _download(repository, revision or None, names) if fetch else ""
     for name in names:
         if isinstance(path := try_to_load_from_cache(repository, name, revision=revision or None), str):

@@ -137,7 +137,8 @@ def files_of(place: str) -> dict[str, Path]:
     Theirs is what lies in the same package, or anywhere but among the installed packages.
     """
     if place.endswith(".py"):
-        name, folder = Path(place).stem, Path(place).parent
+        name = Path(place).stem
+        folder: Path | None = Path(place).parent
         files = {name: Path(place)} if Path(place).is_file() else {}
     else:
         name, folder = place, _folder_of(place.partition(".")[0])

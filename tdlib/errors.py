@@ -52,4 +52,7 @@ def bad_value(error: "ValidationError", name: str | None = None) -> InputError:
     """pydantic's first complaint, in our words."""
     fault = error.errors()[0]
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-    return InputError(f"Bad value {fault['input']!r:.80} for {name or fault['loc'][0]}: {reason}.")
+    keys = [key for key in fault["loc"] if isinstance(key, str) and key != "[key]"]
+    return InputError(
+        f"Bad value {fault['input']!r:.80} for {name or (keys or [error.title])[-1]}: {reason}."
+    )

@@ -17,8 +17,6 @@ import numpy as np
 
 from tdlib.codehash import INSTALLED, LIBRARY, canonical, digest, of_library
 
-_Defining = ast.FunctionDef | ast.Lambda
-
 
 def of_object(thing: Any) -> str:
     """An object can say what it is `hashed_as`, to leave out a cache or a path."""
@@ -75,10 +73,11 @@ class _Describer:
 
     def _definition(self, thing: Any) -> Any:
         module = sys.modules.get(thing.__module__)
-        if thing is getattr(module, thing.__name__, None) and _lies_in(module, LIBRARY):
+        importable = getattr(module, thing.__name__, None) is thing
+        if importable and _lies_in(module, LIBRARY):
             return of_library(f"{thing.__module__}:{thing.__name__}")
         if isinstance(thing, type):
-            if _is_installed(module) and thing is getattr(module, thing.__name__, None):
+            if importable and _is_installed(module):
                 return thing.__module__, thing.__qualname__
             named = {k: v for k, v in vars(thing).items() if not k.startswith(("__", "_abc")) or callable(v)}
             return self._each(thing.__bases__, named)
@@ -144,8 +143,9 @@ def _as_written(code: CodeType) -> list | None:
 
 
 def _first_line(node: ast.AST) -> int | None:
-    starts = [*getattr(node, "decorator_list", ()), node]
-    return starts[0].lineno if isinstance(node, _Defining) else None
+    if not isinstance(node, ast.FunctionDef | ast.Lambda):
+        return None
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
 
 
 def _codes(code: CodeType) -> list[CodeType]:

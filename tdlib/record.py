@@ -115,8 +115,6 @@ class Run:
         """The settings, the dataset, the versions and the device."""
         return migrate.read("run", self.metadata_path)
 
-    about, about_path = metadata, metadata_path  # TRANSITIONAL
-
     @cached_property
     def log(self) -> pd.DataFrame:
         """`step, epoch, epoch_end, split, metric, value`, for every evaluation."""

@@ -114,7 +114,7 @@ def prepare(
     settings = settings.model_copy(update={"size": "{}x{}".format(*dataset.size), "precision": precision})
     settings = with_objects(settings, dataset, augmentation, objective)
     before = _stage_before(settings, dataset)
-    earlier = before and prepare(before, whole, store=store, fetch=fetch)
+    earlier = prepare(before, whole, store=store, fetch=fetch) if before else None
     code, backbone = (
         library_code(settings),
         backbones.weights_hash(settings.model, settings.pretrained, fetch),

@@ -55,8 +55,7 @@ def _make(part: Method, settings: Settings, dataset: Dataset, fitted: dict[str, 
     if inspect.isclass(made := usercode.load(reference, part.source)) or not hasattr(made, "with_targets"):
         return CustomAugmentation(reference, part.source, part.arguments, dataset, p)
     if part.parameters and getattr(made, "p", p) != p:  # The probe asks for copies that are all augmented.
-        made = copy(made)
-        made.p = p
+        vars(made := copy(made)).update(p=p)
     return made
 
 

@@ -74,8 +74,6 @@ class Dataset:
     """How many folds its domains are rotated in."""
     fixed_folds: tuple[pd.Series, ...] = field(default=(), repr=False)
     """Each fold's `split` column, if the source fixes them."""
-    about: str = field(default="", repr=False)  # TRANSITIONAL
-    resampled_by: str = "domain"  # TRANSITIONAL
     read_unlabelled: Callable[[], Unlabelled] | None = field(default=None, repr=False)
     """Opens its images without labels, for the few methods that ask."""
     transductive: bool = False
@@ -104,7 +102,6 @@ class Dataset:
         )  # A store of other rows, or another size, is no use.
         fitting = {layer: each for layer, each in self.stored.items() if each[:, 0].shape == shape}
         vars(self).update(stored=fitting, pixels=PixelReader(self._decode, len(self.table), self.size))
-        vars(self).update(credit=self.credit or self.about, about=self.credit or self.about)  # TRANSITIONAL
 
     def alike(self, **changes: Any) -> "Dataset":
         """`replace`, for changes that leave the images and the splits alone. All that is cached is shared."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
@@ -28,7 +28,8 @@ def _given_path(data: Data) -> Path:
     return data_folder(data)
 
 
-class _Sample(NamedTuple):
+@dataclass(frozen=True)
+class _Sample:
     """Finds the folder that `tdlib fetch` made."""
 
     name: str
@@ -61,10 +62,6 @@ class Source(NamedTuple):
     def sample(self) -> str | None:
         """The name under which `tdlib fetch` downloads it."""
         return self.locate.name if isinstance(self.locate, _Sample) else None
-
-    @property
-    def files(self) -> str | None:  # TRANSITIONAL
-        return self.sample or {None: None, data_folder: "data"}.get(self.locate, "own")
 
 
 SOURCES = {
@@ -124,7 +121,3 @@ def load_dataset(name: str, data: Data = None, size: tuple[int, int] | None = No
     read = resolve_name(origin.reader) if isinstance(origin.reader, str) else origin.reader
     dataset = read(*[origin.locate(data)] if origin.locate else [], *origin.arguments)
     return replace(dataset, size=size) if size else dataset
-
-
-for _name in registered().names:  # TRANSITIONAL
-    SOURCES[_name] = source(_name)

@@ -65,7 +65,7 @@ def _train(prepared: Prepared, out: Path, progress: Progress | None) -> Run:
         if damage := run.corruption:
             print(f"{damage} The run trains again. What it held is in {set_aside(run)}.", file=sys.stderr)
         if not run.finished:
-            earlier = prepared.earlier and _train_stage(prepared.earlier, out, progress)
+            earlier = _train_stage(prepared.earlier, out, progress) if prepared.earlier else None
             with _threads_of(run):
                 _fit(Trainer(prepared, earlier), run, progress)
         (run.folder / STATE).unlink(missing_ok=True)
@@ -82,8 +82,6 @@ class Trainer:
     """A run's model and optimiser, and its step. Nothing in a step waits for the device."""
 
     def __init__(self, prepared: Prepared, earlier: Run | None = None) -> None:
-        if isinstance(prepared, Settings):  # TRANSITIONAL
-            prepared, earlier = prepare(prepared, earlier), None
         self.prepared, self.earlier = prepared, earlier
         self.settings = settings = prepared.settings
         dataset, method = prepared.dataset, settings.spec
@@ -108,7 +106,7 @@ class Trainer:
             model.head.reset_parameters()
         domains = dataset.training_domains.max() + 1
         self.objective = _objective_class(method)(model, settings, domains, self.schedule.warmup)
-        self.objective.to(self.device, memory_format=layout_for(self.device))
+        self.objective.to(self.device).to(memory_format=layout_for(self.device))
         if settings.compile:
             model.featurizer.compile()
 

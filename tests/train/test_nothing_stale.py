@@ -307,12 +307,12 @@ def publish(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     repository = tmp_path / "hub" / "models--lab--tiny"
     layout = {"init_values": 1.0, "dynamic_img_size": True}
-    config = {"architecture": "test_vit", "pretrained_cfg": {"input_size": [3, 160, 160]}, **layout}
+    config = {"architecture": "test_vit", "pretrained_cfg": {}, **layout}
 
     def publish(version):
         (folder := repository / "snapshots" / (commit := str(version) * 40)).mkdir(parents=True)
         torch.manual_seed(version)
-        weights = timm.create_model("test_vit", num_classes=0, **layout).state_dict()
+        weights = timm.create_model("test_vit", num_classes=0, img_size=224, **layout).state_dict()
         save_file(weights, folder / "model.safetensors")
         (folder / "config.json").write_text(json.dumps(config))
         (repository / "refs").mkdir(exist_ok=True)

@@ -1,3 +1,0 @@
-"""TRANSITIONAL."""
-
-from tdlib.devices import *  # noqa: F403
