@@ -94,6 +94,8 @@ def migrate(kind: str, stored: Any) -> Any:
 
 def _run(run: dict[str, Any]) -> dict[str, Any]:
     really = {"size": "{}x{}".format(*run["data"]["size"]), "precision": run["precision"]}
+    if "val" not in run["data"]["splits"]:  # `id_val` selected only when it was asked to.
+        really["select"] = run["settings"]["select"] or "last"
     settings = Settings.model_validate(run["settings"] | really)
     made_of = [*settings.built_in, *UNCHANGED.keys() & {settings.model}]
     absent = {

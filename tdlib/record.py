@@ -51,9 +51,8 @@ class Run:
 
     def keep_rule(self) -> None:
         """Store its rule, so that whoever opens only the folder gets the same checkpoint."""
-        stored = read_json(self.metadata_path, migrate.FORMAT)
-        usual = usual_rule(stored["data"]["metric"], stored["data"]["splits"])
-        if self.select and self.select != (stored["settings"]["select"] or usual):
+        if self.select and self.select != self._stored_rule():
+            stored = read_json(self.metadata_path, migrate.FORMAT)
             self.amend(settings=stored["settings"] | {"select": self.select})
 
     @property
@@ -126,14 +125,16 @@ class Run:
 
     def rule(self, name: str | None = None) -> str:
         """The rule named; or else the one that the run was set to report; or else the usual one."""
-        metadata = self.metadata
-        usual = usual_rule(metadata["data"]["metric"], metadata["data"]["splits"])
-        rule = name or self.select or metadata["settings"]["select"] or usual
+        rule = name or self.select or self._stored_rule()
         if rule not in self.selected_steps:
             raise InputError(
                 f"{self.folder.name} cannot be selected by {rule}. It has {', '.join(self.selected_steps)}."
             )
         return rule
+
+    def _stored_rule(self) -> str:
+        data = (metadata := self.metadata)["data"]
+        return metadata["settings"]["select"] or usual_rule(data["metric"], data["splits"])
 
     @property
     def init_checkpoint(self) -> Path:

@@ -127,3 +127,11 @@ def test_another_rule_for_a_stored_run_leaves_it_in_its_format(study):
     run = Run(*study.glob("runs/*"))
     again = train(make_settings(run.metadata["settings"] | {"select": "last"}), None, study / "runs")
     assert again == run and run.rule() == "last" and json.loads(run.metadata_path.read_text())["format"] == 2
+
+
+def test_a_stored_run_without_ood_validation_still_reports_its_last_step(study):
+    run = Run(*study.glob("runs/*"))
+    run.amend(data=run.metadata["data"] | {"splits": ["id_val", "test"]})
+    assert run.rule() == "last"
+    Run(run.folder, "id_val:accuracy").keep_rule()
+    assert run.rule() == "id_val:accuracy"

@@ -44,7 +44,8 @@ def edit(monkeypatch):
 
     def edit(file, old, new):
         path = codehash.LIBRARY / file
-        assert old in (text := sources[path].decode())
+        text = sources[path].decode()
+        assert old in text
         sources[path] = text.replace(old, new).encode()
         codehash._as_imported.cache_clear()
 
@@ -199,7 +200,7 @@ def test_a_cells_function_is_named_by_its_code_and_by_the_values_that_it_uses(ol
 
 
 def test_a_cell_that_differs_in_an_attribute_or_a_tensor_is_another_method():
-    text = "class Add:\n def __init__(self, x): self.x = x\n def __call__(self, images): return images + self.x\n"
+    text = "class Add:\n def __init__(s, x): s.x = x\n def __call__(s, images): return images + s.x\n"
     names = [name_of(cell(text + "augment = Add(x)", x=x)) for x in (1, 1, 2, torch.ones(2), torch.ones(3))]
     assert names[0] == names[1] and len(set(names)) == 4
 
@@ -299,7 +300,7 @@ def test_a_setting_that_would_be_ignored_is_refused(changes, message):
 
 @pytest.fixture
 def publish(tmp_path, monkeypatch):
-    """Put a new version of a small transformer in the hub's cache, laid out as UNI is. The hub is not asked."""
+    """Put a version of a small transformer in the hub's cache, laid out as UNI is. The hub is not asked."""
     import timm
     from huggingface_hub import constants
 
