@@ -18,7 +18,7 @@ from tdlib import tensors
 from tdlib.augment import StainJitter
 from tdlib.table import Table
 
-IMPORTS = "import tdlib.notebook, ipykernel.kernelapp, ipywidgets, timm, torch._dynamo"
+IMPORTS = "import tdlib.course, ipykernel.kernelapp, ipywidgets, timm, torch._dynamo"
 
 
 def milliseconds(*sides: Callable[[], object], rounds: int = 9) -> list[float]:
