@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,18 @@ def study(tmp_path_factory):
     params = {"title": "<u>Mine</u>", "datasets": ["camera-traps"], "methods": methods}
     run_study(params, data=root / "survey.csv", out=root / "out", seeds=1, steps=2, size=24, evaluations=2)
     return root / "out"
+
+
+@pytest.mark.slow
+def test_the_page_opens_with_the_advice_and_holds_every_name_as_text(study):
+    page, tags, texts = HTMLParser(), set(), []
+    page.handle_starttag = lambda tag, attributes: tags.update([tag, *dict(attributes)])
+    page.handle_data = texts.append
+    page.feed((study / "report.html").read_text(encoding="utf-8").partition("<body>")[2])
+    title, advice, *rest = filter(str.strip, texts)
+    assert title == "<u>Mine</u>" and advice.startswith(("Use ", "No ", "Do not "))
+    assert all(name in " ".join(rest) for name in [*LABELS, *DOMAINS, VARIANT, "<img src=x"])
+    assert not tags & {"script", "b", "i", "u", "onerror"} and "The paper" in " ".join(rest)
 
 
 @pytest.mark.slow
