@@ -60,7 +60,8 @@ def gains_by_domain(scores: Scores, one: Variant, other: Variant) -> Figure:
     title = (
         f"{short(one.title, 36)} minus {short(other.title, 36)}, in points of {scores.domains('test').title}"
     )
-    result.legend([together], [f"All together: {gain.text()}"], title=title, loc="outside lower center")
+    label = f"{TITLES[scores.metric]} of all together: {gain.text()}"
+    result.legend([together], [label], title=title, loc="outside lower center")
     return result
 
 
