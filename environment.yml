@@ -4,6 +4,8 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python>=3.11,<3.14
   - filelock>=3.15
+  - huggingface_hub>=0.30
+  - imagecodecs>=2024.9.22
   - ipykernel>=6.30
   - ipywidgets>=8.1
   - jinja2>=3.1
@@ -25,8 +27,10 @@ dependencies:
   - scipy>=1.13
   - seaborn>=0.13
   - submitit>=1.5
+  - tabulate>=0.9
   - threadpoolctl>=3.5
-  - timm>=1.0
+  - tifffile>=2024.8.10
+  - timm>=1.0.16
   - torchvision>=0.25
   - tqdm>=4.66
   - typer>=0.15

@@ -13,9 +13,10 @@ datasets:
     select: val:macro_f1@epoch
     methods:
       erm: {validate_every: 22}
+      fish: {meta_lr: 5}
   sim-hospitals:
     steps: 400
-    methods: [colour_jitter]
+    methods: [colour_jitter, stain_norm]
   sim-land:
     epochs: 10
     batch_size: 64
@@ -26,6 +27,9 @@ datasets:
     within_epoch: validation
     select: val:worst_region_accuracy@epoch
     methods:
+      haze:
+      colour_jitter:
+      fish: {meta_lr: 2.5}
       erm:
         variants:
           batch 64: {validate_every: 10}
@@ -53,7 +57,7 @@ methods:
   erm_by_domain:
   group_dro:
   erm_balanced:
-  fish: {meta_lr: 0.5}  # The published 0.01 is for runs a hundred times as long.
+  fish: {meta_lr: 1.5}  # On each dataset it keeps half. The published 0.01 is for runs a hundred times as long.
   erm_domain_by_domain:
   noisy_student:
-  swav:
+  swav: {pretrain_lr: 5}  # The published rates are for runs a thousand times as long.
