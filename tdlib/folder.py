@@ -1,5 +1,6 @@
 """A study's folder, and `study.json`, its list of runs."""
 
+import filecmp
 import json
 import shutil
 from contextlib import suppress
@@ -154,12 +155,13 @@ class StudyFolder:
 
     def keep_a_copy(self) -> Path:
         """Of the report and the records, as a study's folder of its own within `earlier/`."""
-        copy = next(path for n in count(1) if not (path := self.path / "earlier" / str(n)).exists())
-        for path in [*self.outputs, *self.path.glob(self.ledger.name)]:
+        results = [path.name for path in self.outputs if path.name in ("study.json", "results.csv")]
+        for copy in (self.path / "earlier" / str(number) for number in count(1)):
+            if not copy.exists():
+                break
+            if filecmp.cmpfiles(self.path, copy, results, shallow=False)[0] == results:
+                return copy
+        for path in [*self.path.glob(self.ledger.name), *reversed(self.outputs)]:  # study.json comes last.
             (target := copy / path.relative_to(self.path)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, target)
         return copy
-
-
-Entry, FORMAT = RunRow, migrate.FORMAT
-FACTS = ("kind", "evidence", "metric", "classes", "about")

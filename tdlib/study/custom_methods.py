@@ -15,7 +15,7 @@ from tdlib.definition import FOR_AUGMENTATIONS, FOR_OBJECTIVES, SIZES, Definitio
 from tdlib.errors import InputError, bad_value, match_name
 from tdlib.kinds import Need
 from tdlib.methods import HPARAMS, METHODS, Method
-from tdlib.study.sections import PER_RUN, SETTINGS, MethodSection, Overrides
+from tdlib.study.sections import PER_RUN, SETTINGS, Methods, MethodSection, Overrides
 
 _SUPPLIED = {"augmentation": {"dataset", *FOR_AUGMENTATIONS}, "objective": {*SIZES, *FOR_OBJECTIVES}}
 """The names that training fills in, which are therefore no parameters."""
@@ -24,7 +24,7 @@ _SAMPLERS = {method.sampler: name for name, method in METHODS.items() if method.
 _PLAIN: dict[Any, type] = {key: kind for kind in (int, float, bool, str) for key in (kind, kind.__name__)}
 
 
-def define_all(lists: Iterable[tuple[list[tuple[str, MethodSection]], Path]]) -> dict[str, Definition]:
+def define_all(lists: Iterable[tuple[Methods, Path]]) -> dict[str, Definition]:
     """The methods that these lists define. Each list comes with the folder that its paths start from."""
     defined: dict[str, Definition] = {}
     for methods, folder in lists:

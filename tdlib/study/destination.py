@@ -48,7 +48,7 @@ def check(plan: Plan) -> None:
 def displaced(folder: StudyFolder, tasks: list[Task]) -> list[RunRow]:
     """The results in the folder that these tasks would take out of its report, or train again."""
     rows, recorded = folder.entries if folder.about_if_any else [], folder.recorded
-    kept = {task.name for task in tasks if task.run.finished or not task.asked_for}
+    kept = {task.name for task in tasks if task.role == "run" and (task.run.finished or not task.asked_for)}
     return [
         row for row in rows if row.run not in kept and (row.run in recorded or folder.run(row.run).finished)
     ]

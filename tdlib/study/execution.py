@@ -90,7 +90,6 @@ def build_stores(tasks: Sequence[Task], plan: Plan) -> None:
 
 def execute(tasks: Sequence[Task], plan: Plan, jobs: int | None, on_slurm: bool, label: str) -> list[Task]:
     """Run the tasks that are not done, and return those that failed."""
-    build_stores(tasks, plan)
     distinct = {task.name: task for task in tasks if task.role != "stage"}
     left = {name: task for name, task in distinct.items() if not task.done}
     say(f"{label}: {len(distinct) - len(left)} of {len(distinct)} runs finished already.")

@@ -19,6 +19,7 @@ from tdlib.study import custom_methods
 from tdlib.study.sections import (
     SETTINGS,
     DatasetSection,
+    Methods,
     MethodSection,
     Overrides,
     ParamsFile,
@@ -70,9 +71,7 @@ class Config:
 class Study:
     """A params file, with the methods that were asked for and the values that `--seeds` and `--set` force."""
 
-    def __init__(
-        self, path: Path, file: ParamsFile, asked: list[tuple[str, MethodSection]], forced: Overrides
-    ) -> None:
+    def __init__(self, path: Path, file: ParamsFile, asked: Methods, forced: Overrides) -> None:
         self.path, self.name, self.file, self.forced = path, path.stem, file, forced
         self.trials = forced.trials or file.trials or TRIALS
         self.refit = file.refit if forced.refit is None else forced.refit
@@ -142,7 +141,7 @@ class Study:
         own = {key: getattr(section, key, None) for key in VariantSection.model_fields}
         return values | {key: value for key, value in own.items() if value is not None}
 
-    def _methods(self, given: list[tuple[str, MethodSection]]) -> dict[str, MethodSection]:
+    def _methods(self, given: Methods) -> dict[str, MethodSection]:
         for _, section in given:  # A misspelt `augmentation` is named before its method is missed.
             section.settings(self._takes)
         return spelt("method", given, [*METHODS, *self._defined])
@@ -183,7 +182,7 @@ class Study:
             raise InputError(f"No method of the study {self.name} has the setting '{min(unused)}'.")
 
 
-class _Switches(Section):
+class _Switches(Section, frozen=True):
     probe: bool | None = None
     pretrained: bool | None = None
 

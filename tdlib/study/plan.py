@@ -95,6 +95,7 @@ class Plan:
             )
         self.study, self.folder, self.data = study, StudyFolder(folder), data
         self.notebooks, self._fetch, self._device = notebooks, fetch, device
+        self._prepared: dict[str, Prepared] = {}
         self.datasets: dict[str, Dataset] = {}
         self.missing: dict[str, MissingData] = {}
         """The datasets whose files are absent. They have no tasks, so only a dry run goes on."""
@@ -137,7 +138,9 @@ class Plan:
     def task(self, config: Config, role: Role = "run", **changes: Any) -> Task:
         settings = config.settings(**changes)
         settings = settings.model_copy(update={"device": self._device} if settings.device == "auto" else {})
-        prepared = prepare(settings, self.dataset(config.dataset), fetch=self._fetch)
+        if (key := settings.model_dump_json()) not in self._prepared:
+            self._prepared[key] = prepare(settings, self.dataset(config.dataset), fetch=self._fetch)
+        prepared = self._prepared[key]
         places = [self.folder.final_path] if role == "final" else self.folder.run_places
         runs = [prepared.run(place) for place in places]
         run = next((run for run in runs if run.metadata_path.exists()), runs[0])

@@ -72,16 +72,15 @@ class Replication:
         if not any(task.config.wanted for task in tasks):
             raise InputError(" ".join([*plan.notes, "The study has no runs left."]))
         with self._alone(tasks):
+            if destination.displaced(self.folder, tasks):
+                say(f"The report so far has other runs. It is kept in {self.folder.keep_a_copy()}.")
             whole = self._search(tasks)
             runs = self._runs()
             asked = [task for task in runs if task.asked_for]
             build_stores(asked, plan)
-            displaced = destination.displaced(self.folder, runs)
             if first := not self.folder.about_if_any:  # So that `tdlib report` can show how far it has got.
                 self._describe(runs)
-            failed = self._execute(asked, plan.study.name)
-            if displaced:
-                say(f"The report so far had other runs. It is kept in {self.folder.keep_a_copy()}.")
+            failed = execute(asked, plan, self.jobs, self.on_slurm, plan.study.name)
             if not first:
                 self._describe(runs)
             for task in (task for task in runs if task.done):
@@ -89,7 +88,7 @@ class Replication:
             collect(self.folder)
             for dataset in dict.fromkeys(task.config.dataset for task in runs if task.done):
                 if extension := plan.refitter(dataset):
-                    failed += extension.after_runs(plan, dataset, self._refit)
+                    failed += extension.after_runs(plan, dataset, self._execute)
             survey.record_mistakes(plan, runs)
             report = draw_report([self.folder])
             print("\n" + report.summary)
@@ -97,11 +96,9 @@ class Replication:
             say(f"Failed, and counted in no table: {', '.join(task.name for task in failed)}")
         return report, whole and not failed
 
-    def _execute(self, tasks: Sequence[Task], label: str) -> list[Task]:
+    def _execute(self, tasks: Sequence[Task], label: str = "Training on all images") -> list[Task]:
+        build_stores(tasks, self.plan)
         return execute(tasks, self.plan, self.jobs, self.on_slurm, label)
-
-    def _refit(self, tasks: Sequence[Task]) -> list[Task]:
-        return self._execute(tasks, "Training on all images")
 
     def _search(self, tasks: list[Task]) -> bool:
         """Run the trials among the tasks, and say whether every search now has a winner."""

@@ -1,12 +1,13 @@
 """The sections of a params file. Beside its own keys, a section may hold any setting."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from tdlib.errors import InputError, bad_value, match_name
+from tdlib.checked import Checked
+from tdlib.errors import InputError, match_name
 from tdlib.methods import PowerOfTen, Uniform
 from tdlib.settings import Settings
 
@@ -52,24 +53,13 @@ def spelt(what: str, pairs: Any, names: Collection[str]) -> dict[str, Any]:
 
 
 Count = Annotated[int, Field(ge=1, le=1000)]
-Names = Annotated[list[tuple[str, Any]], BeforeValidator(_named)]
+Names = Annotated[Sequence[tuple[str, Any]], BeforeValidator(_named)]
 
 
-class Section(BaseModel, extra="allow", allow_inf_nan=False, coerce_numbers_to_str=True):
-    @classmethod
-    def read(cls, given: Any) -> Self:
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
-                raise cause from None
-            keys = [key for key in fault["loc"] if isinstance(key, str) and key != "[key]"]
-            raise bad_value(error, keys[-1] if keys else "the study") from None
-
+class Section(Checked, frozen=True, extra="allow", allow_inf_nan=False, coerce_numbers_to_str=True):
     @model_validator(mode="before")
     @classmethod
-    def _spell_keys(cls, given: Any) -> dict[str, Any]:
+    def _match_keys(cls, given: Any) -> dict[str, Any]:
         """Any other key is left for `settings`, since it may be a parameter of the user's own code."""
         given, names = _mapping(given), list(cls.model_fields)
         for key in given if cls.model_config["extra"] == "allow" else ():
@@ -86,7 +76,7 @@ class Section(BaseModel, extra="allow", allow_inf_nan=False, coerce_numbers_to_s
         return spelt("key", given.items(), [*type(self).model_fields, *parameters, *SETTINGS])
 
 
-class Slurm(Section, extra="forbid"):
+class Slurm(Section, extra="forbid", frozen=True):
     partition: str | None = None
     minutes: int = Field(default=240, ge=1)
     memory_gb: int = Field(default=16, ge=1)
@@ -96,25 +86,25 @@ class Slurm(Section, extra="forbid"):
     qos: str | None = None
     constraint: str | None = None
     gpu_type: str | None = None
-    options: dict[Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")], str | bool] = {}
+    options: Mapping[Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")], str | bool] = {}
     """Further options for sbatch, by their long names. One that takes no value is given `true`."""
 
     @field_validator("options")
     @classmethod
-    def _not_ours(cls, options: dict[str, str | bool]) -> dict[str, str | bool]:
+    def _not_ours(cls, options: Mapping[str, str | bool]) -> Mapping[str, str | bool]:
         for name in {name.replace("_", "-") for name in options}.intersection(_OURS):
             raise InputError(f"A study cannot follow jobs with the option {name}. Take it out of `slurm`.")
         return options
 
 
-class Line(Section, extra="forbid"):
+class Line(Section, extra="forbid", frozen=True):
     """probit(OOD) = slope × probit(ID) + intercept."""
 
     slope: float
     intercept: float
 
 
-class SearchSection(Section):
+class SearchSection(Section, frozen=True):
     """Each setting has a list of choices, `{uniform: [low, high]}` or `{power_of_ten: [low, high]}`."""
 
     def settings(self, parameters: Collection[str]) -> dict[str, Any]:
@@ -133,22 +123,22 @@ def _choices(name: str, given: Any) -> Uniform | list:
     )
 
 
-class VariantSection(Section):
+class VariantSection(Section, frozen=True):
     seeds: Count | None = None
     tune: bool | None = None
     search: SearchSection | None = None
     optional: bool | None = None
 
 
-class MethodSection(VariantSection):
-    variants: Annotated[dict[str, VariantSection], BeforeValidator(_mapping)] = {}
+class MethodSection(VariantSection, frozen=True):
+    variants: Annotated[Mapping[str, VariantSection], BeforeValidator(_mapping)] = {}
     # The rest defines a method of the user's own.
     augmentation: Any = None
     objective: Any = None
-    compose: Names = []
+    compose: Names = ()
     at_evaluation: bool = False
     sampler: str = "shuffled"
-    needs: Names = []
+    needs: Names = ()
     control: str | None = None
 
     @model_validator(mode="after")
@@ -159,19 +149,19 @@ class MethodSection(VariantSection):
         return self
 
 
-Methods = Annotated[list[tuple[str, MethodSection]], BeforeValidator(_named)]
+Methods = Annotated[Sequence[tuple[str, MethodSection]], BeforeValidator(_named)]
 
 
-class DatasetSection(Section):
+class DatasetSection(Section, frozen=True):
     seeds: Count | None = None
-    methods: Methods = []
+    methods: Methods = ()
 
 
-class ProbeSection(Section):
+class ProbeSection(Section, frozen=True):
     search: SearchSection | None = None
 
 
-class Overrides(Section):
+class Overrides(Section, frozen=True):
     """What `--set` and `--seeds` give."""
 
     seeds: Count | None = None
@@ -179,11 +169,11 @@ class Overrides(Section):
     refit: bool | None = None
 
 
-class ParamsFile(Overrides):
+class ParamsFile(Overrides, title="the study", frozen=True):
     title: str | None = None
     about: str = ""
-    datasets: Annotated[list[tuple[str, DatasetSection]], BeforeValidator(_named)] = []
-    methods: Methods = []
+    datasets: Annotated[Sequence[tuple[str, DatasetSection]], BeforeValidator(_named)] = ()
+    methods: Methods = ()
     with_probe: ProbeSection | None = None
     slurm: Slurm = Slurm()
     line: Line | None = None

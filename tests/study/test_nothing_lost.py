@@ -8,9 +8,11 @@ import pytest
 from own_surveys import picture, survey, write_csv
 
 from tdlib.errors import InputError
+from tdlib.folder import StudyFolder
 from tdlib.own.predict import predict_files
 from tdlib.report import write_report
 from tdlib.study import run_study
+from tdlib.train import train
 
 STUDY = {"datasets": ["histology"], "methods": ["erm"], "seeds": 1, "steps": 4, "size": 16, "folds": 2}
 STUDY |= {"evaluations": 1, "batch_size": 8}
@@ -92,7 +94,7 @@ def test_results_whose_runs_are_gone_are_never_dropped():
         run_study(STUDY | {"lr": 0.5}, data="first/a.csv", out=USUAL)
     before = pd.read_csv(USUAL / "results.csv")
     run_study(STUDY, "flip", data="first/a.csv", refit=False)
-    assert pd.read_csv(USUAL / "results.csv").query("method == 'erm'").equals(before)
+    assert pd.read_csv(USUAL / "results.csv").query("method == 'erm'").reset_index(drop=True).equals(before)
 
 
 @pytest.mark.parametrize("change", ["a corrected label", "longer runs"])
@@ -106,15 +108,13 @@ def test_the_same_study_takes_over_its_folder_and_the_earlier_report_is_kept(cha
 
 
 def test_an_earlier_report_opens_as_a_study():
-    before = pd.read_csv(USUAL / "results.csv").value.tolist()
+    before = pd.read_csv(USUAL / "results.csv").value
     run_study(STUDY, data="first/a.csv", steps=8, refit=False)
-    assert write_report(USUAL / "earlier" / "1").results.value.tolist() == before
+    assert write_report(USUAL / "earlier" / "1").results.value.equals(before)
 
 
 @pytest.mark.parametrize("during", ["runs", "final"])
 def test_an_interrupted_rerun_leaves_the_model_in_use(during, monkeypatch):
-    from tdlib.study.execution import train
-
     def interrupted(settings, dataset, out):
         if out.name == during:
             raise KeyboardInterrupt
@@ -125,6 +125,9 @@ def test_an_interrupted_rerun_leaves_the_model_in_use(during, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run_study(STUDY | {"lr": 0.01}, data="first/a.csv")
     assert labels(USUAL, "after.csv") == before
+    monkeypatch.setattr("tdlib.study.execution.train", train)
+    run_study(STUDY | {"lr": 0.01}, data="first/a.csv")
+    assert labels(USUAL, "new.csv") != before and len(list(USUAL.glob("earlier/*"))) == 1
 
 
 @pytest.mark.parametrize("name", ["results.csv", "claims.csv", "tuning.csv", "report.html", "study.json"])
@@ -153,8 +156,6 @@ def test_an_edited_table_is_kept_and_new_line_ends_are_no_edit():
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_earlier_formats_folder_is_taken_for_ours(version, tmp_path):
-    from tdlib.folder import StudyFolder
-
     folder = StudyFolder(shutil.copytree(Path(__file__).parents[1] / f"format-{version}", tmp_path / "old"))
     folder.amend(title="New")
     assert len(folder.outputs) > 3 and all(map(folder.ledger.owns, folder.outputs))

@@ -24,6 +24,7 @@ from tdlib.study.params import packaged
 
 pytestmark = pytest.mark.slow
 TINY = ["--set", "steps=6", "--set", "size=24"]
+FEW = "datasets: [camelyon17]\nseeds: 1\nsize: 16\nbatch_size: 8\n"
 
 
 def command(*arguments):
@@ -40,6 +41,13 @@ def quick(tmp_path_factory):
     result = command("replicate", "--methods", "erm,stain_jitter", "--seeds", 1, "--out", folder, *TINY)
     assert result.exit_code == 0, result.output
     assert result.stdout.splitlines()[-1].endswith(str(folder / "report.html"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def patches(tmp_path_factory):
+    """A few dozen images, where a simulator would draw thousands."""
+    wilds_layouts.camelyon17(folder := tmp_path_factory.mktemp("wilds"))
     return folder
 
 
@@ -97,30 +105,19 @@ def test_the_report_is_rebuilt_from_the_records_alone(copy):
     assert "Figure 1 of Gao" not in (page := (copy / "report.html").read_text()) and "Figure 3 of Gao" in page
 
 
-def test_one_failed_run_is_named_and_counted_nowhere(tmp_path):
-    (tmp_path / "s.yaml").write_text(
-        "datasets: [sim-hospitals]\nseeds: 1\n"
-        "methods: {erm: {variants: {wild: {lr: 1e30, optimizer: sgd}, calm: {}}}}"
-    )
-    result = command("replicate", tmp_path / "s.yaml", "--out", tmp_path / "out", *TINY)
+def test_one_failed_run_is_named_and_counted_nowhere(patches, tmp_path):
+    methods = "{erm: {variants: {wild: {lr: 1e30, optimizer: sgd}, calm: {}}}}"
+    (tmp_path / "s.yaml").write_text(f"{FEW}steps: 6\nmethods: {methods}")
+    result = command("replicate", tmp_path / "s.yaml", "--data", patches, "--out", tmp_path / "out")
     (failed,) = tmp_path.glob("out/runs/*/failed.ipynb")
     assert result.exit_code == 1 and str(failed) in result.stderr and "diverged" in result.stderr
     assert set(pd.read_csv(tmp_path / "out" / "results.csv").variant) == {"calm"}
     assert failed.parent.name in (tmp_path / "out" / "report.html").read_text()
 
 
-def test_a_killed_study_resumes_while_a_second_command_waits(tmp_path):
-    arguments = [
-        "replicate",
-        "--methods",
-        "stain_jitter",
-        "--seeds",
-        "1",
-        "--set",
-        "size=16",
-        "--set",
-        "steps=100",
-    ]
+def test_a_killed_study_resumes_while_a_second_command_waits(patches, tmp_path, no_page):
+    (tmp_path / "s.yaml").write_text(f"{FEW}steps: 100\nmethods: [stain_jitter]")
+    arguments = ["replicate", tmp_path / "s.yaml", "--data", patches]
     start = [Path(sys.executable).with_name("tdlib"), *arguments, "--out", tmp_path / "broken"]
     first = subprocess.Popen(
         start, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
@@ -205,12 +202,9 @@ def test_a_papers_study_runs_on_the_official_layout(study, layout, tmp_path):
     assert list(tmp_path.glob(f"out/leaderboard/*/{layout}_split:test_seed:0_epoch:best_pred.csv"))
 
 
-def test_the_winning_trials_notebook_is_the_first_seeds(tmp_path, no_page):
-    wilds_layouts.camelyon17(tmp_path)
-    (tmp_path / "s.yaml").write_text(
-        "{datasets: [camelyon17], seeds: 1, batch_size: 8, methods: {erm: {search: {lr: [0.1, 0.01]}}}}"
-    )
-    arguments = [tmp_path / "s.yaml", "--data", tmp_path, "--out", tmp_path / "out", *TINY]
+def test_the_winning_trials_notebook_is_the_first_seeds(patches, tmp_path, no_page):
+    (tmp_path / "s.yaml").write_text(FEW + "steps: 2\nmethods: {erm: {search: {lr: [0.1, 0.01]}}}")
+    arguments = [tmp_path / "s.yaml", "--data", patches, "--out", tmp_path / "out"]
     assert command("tune", *arguments).exit_code == 0
     trained = stamps(tmp_path / "out")
     assert len(list(tmp_path.glob("out/runs/*/notebook.ipynb"))) == 2
