@@ -145,7 +145,7 @@ class StudyFolder:
             raise Damaged(f"{path} was cut short or edited since it was written. Copy it again.")
         return migrate.migrate(name, table)
 
-    def write(self, rows: list[RunRow], **about: Any) -> None:
+    def write(self, rows: list[RunRow], /, **about: Any) -> None:
         about = {key: about[key] for key in about if key not in ("format", "runs", "inherited", "rows")}
         content = {"format": migrate.FORMAT, **about, "runs": [row._asdict() for row in rows]}
         self.ledger.write(self.path / "study.json", json.dumps(content, indent=1) + "\n", "aside")
