@@ -12,8 +12,8 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # nbval checks that the saved outputs are current.
 
-_MANUAL = """terms evidence studies own-images own-formats library wilds clusters settings speed differences
-formats developing"""
+_MANUAL = """terms evidence studies claims own-images own-formats library wilds clusters settings speed
+differences formats developing"""
 _CONTENTS = """
 ```{toctree}
 :hidden:

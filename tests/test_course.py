@@ -74,7 +74,10 @@ def test_a_study_gets_its_planned_run_from_the_whole_notebook_on_other_data(name
     others = [each for each, kind in kinds.items() if METHODS[name].suits(kind) and each != usual]
     values = {"dataset": [*others, usual][0], "method": name, "seed": 3, "batch_size": 7}
     prepared, parameters = planned(tmp_path / "runs", **values, **OTHERWISE.get(name, {}))
-    run = Reader(METHODS[name].notebook).play(parameters)["run"]
+    reader = Reader(METHODS[name].notebook).play(parameters)
+    run = reader["run"]
+    reader.run(reader.cells[2].source)  # The later cells have changed no parameter.
+    assert reader["settings"] == prepared.settings
     assert {path.name for path in tmp_path.glob("runs/sim-*")} == {each.name for each in prepared.stages}
     assert run.log.equals(train(prepared.settings, None, tmp_path / "bare").log)
 
@@ -191,7 +194,7 @@ def test_a_study_refuses_a_notebook_whose_call_of_train_was_edited(tmp_path):
     ("name", "changes", "control"),
     [
         ("lisa", {"mix": "mixup", "alpha": "3", "p": "0.3"}, "mixup"),
-        ("group_dro", {"domains_per_batch": 3}, "erm_by_domain"),
+        ("group_dro", {"domains_per_batch": 3}, "erm_balanced"),
         ("fish", {"inner_steps": 2, "warmup_steps": 1}, "erm_domain_by_domain"),
         ("noisy_student", {"k": 1, "dataset": "sim-cameras"}, "randaugment"),
     ],

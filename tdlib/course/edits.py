@@ -31,8 +31,7 @@ def library_or_edit(library: Any, lines: Any, settings: Settings, dataset: Datas
     """
     role = "objective" if inspect.isclass(library) else "augmentation"
     if role == "objective":
-        weights = (_moved_by(each, settings) for each in (library, lines))
-        same = all(torch.allclose(*pair, rtol=1e-5, atol=1e-11) for pair in zip(*weights, strict=True))
+        same = torch.allclose(_moved_by(library, settings), _moved_by(lines, settings), atol=1e-11)
     else:
         lines = _in_place_of(library, lines, dataset) if inspect.isfunction(lines) else lines
         same = _augment_alike(library, lines, dataset)
@@ -76,7 +75,7 @@ def _augment_alike(library: Any, lines: Any, dataset: Dataset) -> bool:
     return True
 
 
-def _moved_by(kind: type[Erm], settings: Settings) -> list[Tensor]:
+def _moved_by(kind: type[Erm], settings: Settings) -> Tensor:
     """How a few steps of gradient descent on a toy move the weights that are trained, and those scored."""
     torch.manual_seed(0)
     objective = kind(toys.small_model(), settings, 3, 1).double()
@@ -88,12 +87,12 @@ def _moved_by(kind: type[Erm], settings: Settings) -> list[Tensor]:
             for weight in (each for each in group["params"] if each.grad is not None):
                 weight.data -= group["lr"] * weight.grad
         objective.after_step(step)
-    return [now - then for now, then in zip(_flat(objective, step), before, strict=True)]
+    return _flat(objective, step) - before
 
 
-def _flat(objective: Erm, step: int) -> list[Tensor]:
-    models = objective.model, objective.scored_model(step)
-    return [torch.nn.utils.parameters_to_vector(each.parameters()).detach() for each in models]
+def _flat(objective: Erm, step: int) -> Tensor:
+    weights = [*objective.model.parameters(), *objective.scored_model(step).parameters()]
+    return torch.nn.utils.parameters_to_vector(weights).detach()
 
 
 def _in_place_of(library: Any, function: Callable[..., Any], dataset: Dataset) -> Any:

@@ -88,7 +88,10 @@ def plot_curves(run: Run) -> None:
     plot.legend(loc="outside right center")
     show(plot)
     if last := curves.iloc[-1][data["splits"]].dropna().to_dict():
-        print("After the last step:", ", ".join(f"{SPLIT_TITLES[split]} {score:.1%}" for split, score in last.items()))
+        print(
+            "After the last step:",
+            ", ".join(f"{SPLIT_TITLES[split]} {score:.1%}" for split, score in last.items()),
+        )
 
 
 def progress_bar(title: str) -> Progress:
