@@ -1,7 +1,7 @@
 """The table of methods. The command line, the studies, the report and the tests all read it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from tdlib.kinds import KINDS, Need
@@ -108,20 +108,31 @@ _INNER_LOOP = {"inner_steps": _by_kind(10, 3, 5), "warmup_steps": _by_kind(24000
 _CROPS = {"crops": _by_kind(2, 6, 2), "small_crops": _by_kind(2, 0, 2), "prototypes": None}
 _RATE: Space = {"lr": PowerOfTen(-5, -2)}
 _RATE_AND_P: Space = {**_RATE, "p": Uniform(0.5, 0.9)}
-_ADVERSARY = {
-    **_DOMAINS,
-    "penalty": _by_kind(0.5454949, 0.0126675, 0.5454949),
-    "discriminator_lr": _by_kind(9.3644808e-5, 0.0019750, 9.3644808e-5),
-}
-_ADVERSARY_SEARCH: dict[str, Space] = {
-    # lr is the featurizer's rate, a tenth of the classifier's that Table 2 gives.
-    "cameras": {
-        "lr": PowerOfTen(-6.5, -5),
-        "discriminator_lr": PowerOfTen(-5.5, -4),
-        "penalty": PowerOfTen(-0.3, 1),
+_DANN = Method(
+    "DANN",
+    "51_dann",
+    "invariance",
+    objective="adversarial:Dann",
+    sampler="by_domain",
+    parameters={
+        **_DOMAINS,
+        "penalty": _by_kind(0.5454949, 0.0126675, 0.5454949),
+        "discriminator_lr": _by_kind(9.3644808e-5, 0.0019750, 9.3644808e-5),
     },
-    "pathology": {"discriminator_lr": PowerOfTen(-4, -2), "penalty": PowerOfTen(-1, 0)},
-}
+    search={
+        # lr is the featurizer's rate, a tenth of the classifier's that Table 2 gives.
+        "cameras": {
+            "lr": PowerOfTen(-6.5, -5),
+            "discriminator_lr": PowerOfTen(-5.5, -4),
+            "penalty": PowerOfTen(-0.3, 1),
+        },
+        "pathology": {"discriminator_lr": PowerOfTen(-4, -2), "penalty": PowerOfTen(-1, 0)},
+    },
+    tuned_by={"pathology": "domain_probe"},
+    needs=("domains",),
+    control="erm_by_domain",
+    adapter=True,
+)
 
 METHODS = {
     "erm": Method("ERM", "10_erm", "baseline", search={"cameras": _RATE}),
@@ -237,32 +248,8 @@ METHODS = {
         search={"cameras": {**_RATE_AND_P, "mix": ["mixup", "cutmix"]}},
         needs=("domains",),
     ),
-    "dann": Method(
-        "DANN",
-        "51_dann",
-        "invariance",
-        objective="adversarial:Dann",
-        sampler="by_domain",
-        parameters=_ADVERSARY,
-        search=_ADVERSARY_SEARCH,
-        tuned_by={"pathology": "domain_probe"},
-        needs=("domains",),
-        control="erm_by_domain",
-        adapter=True,
-    ),
-    "cdan": Method(
-        "CDAN",
-        "52_cdan",
-        "invariance",
-        objective="adversarial:Cdan",
-        sampler="by_domain",
-        parameters=_ADVERSARY,
-        search=_ADVERSARY_SEARCH,
-        tuned_by={"pathology": "domain_probe"},
-        needs=("domains",),
-        control="erm_by_domain",
-        adapter=True,
-    ),
+    "dann": _DANN,
+    "cdan": replace(_DANN, title="CDAN", notebook="52_cdan", objective="adversarial:Cdan"),
     "coral": Method(
         "CORAL",
         "53_coral",

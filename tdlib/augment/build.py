@@ -2,7 +2,7 @@
 
 import inspect
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from pkgutil import resolve_name
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tdlib import usercode
-from tdlib.augment.base import Augmentation, stream
+from tdlib.augment.base import Augmentation
 from tdlib.data.dataset import Dataset, Rows
 from tdlib.definition import FOR_AUGMENTATIONS
 from tdlib.errors import InputError
@@ -30,7 +30,7 @@ def make_augmentation(settings: Settings, dataset: Dataset, scoring: bool = Fals
     """
     parts = [part for part in settings.spec.each_part if part.augmentation]
     made = [_make(part, settings, dataset, fitted) for part in parts if part.at_evaluation or not scoring]
-    return Chain(made, dataset) if len(made) > 1 else next(iter(made), None)
+    return Chain(made) if len(made) > 1 else next(iter(made), None)
 
 
 def draw(augmentation: Any, dataset: Dataset, rows: ArrayLike, seed: int = 0) -> Tensor:
@@ -59,20 +59,9 @@ def _make(part: Method, settings: Settings, dataset: Dataset, fitted: dict[str, 
     return made
 
 
-class _Whole:
-    """Is called as a built-in augmentation is, where there are no targets to mix."""
-
-    with_targets: Callable[[Tensor, Tensor, Rows, Generator], tuple[Tensor, Tensor]]
-    dataset: Dataset
-
-    def __call__(self, images: Tensor, rows: ArrayLike, rng: Generator | None = None) -> Tensor:
-        targets = send(self.dataset.one_hot(np.asarray(rows)), images.device)
-        return self.with_targets(images, targets, np.asarray(rows), stream(rng))[0]
-
-
-class Chain(_Whole):
-    def __init__(self, parts: Sequence[Augmentation], dataset: Dataset) -> None:
-        self.parts, self.dataset, self.mixes = parts, dataset, any(part.mixes for part in parts)
+class Chain:
+    def __init__(self, parts: Sequence[Augmentation]) -> None:
+        self.parts, self.mixes = parts, any(part.mixes for part in parts)
         self.fitted = {name: value for part in parts for name, value in getattr(part, "fitted", {}).items()}
 
     def with_targets(
@@ -83,25 +72,21 @@ class Chain(_Whole):
         return images, targets
 
 
-class CustomAugmentation(_Whole):
+class CustomAugmentation:
     """A user's augmentation. It gets the images, and any of `targets`, `rows` and `rng` that it names."""
 
     def __init__(
         self, reference: str, source: str, parameters: Mapping[str, Any], dataset: Dataset, p: float = 1
     ) -> None:
-        self.name, self.source, self.parameters = (
-            reference.removeprefix(f"{usercode.GIVEN}:"),
-            source,
-            parameters,
-        )
-        self.dataset, self.p = dataset, p
+        self.name, self.p = reference.removeprefix(f"{usercode.GIVEN}:"), p
+        self.made_of = source, parameters, dataset
         self.change = usercode.build(reference, source, parameters, dataset=dataset)
         self.wants = set(FOR_AUGMENTATIONS).intersection(usercode.arguments_of(self.change))
         self.mixes = "targets" in self.wants
 
     @property
     def hashed_as(self) -> tuple:
-        return self.source, self.parameters, self.dataset, self.p
+        return self.made_of, self.p
 
     def with_targets(
         self, images: Tensor, targets: Tensor, rows: Rows, rng: Generator

@@ -37,6 +37,14 @@ def test_the_librarys_object_names_the_same_run_even_after_it_has_drawn(method, 
     assert given.name == plain.name and Trainer(given).batches.augmentation is augmentation
 
 
+def test_so_does_the_object_that_it_builds_for_a_composition():
+    plain = prepared(augmentation=invert)
+    parts = [{"role": "built-in", "target": "stain_jitter"}, plain.settings.definition.parts[-1]]
+    settings = make_settings({"dataset": "sim-hospitals", "method": "both", "definition": {"parts": parts}})
+    chain = make_augmentation(settings, plain.dataset)
+    assert prepare(settings, plain.dataset, chain).name == prepare(settings, plain.dataset).name
+
+
 def test_its_other_values_become_the_settings():
     assert (
         prepared("stain_jitter", augmentation=StainJitter(0.3, p=0.5)).name
