@@ -11,7 +11,6 @@ import pytest
 import torch
 from lessons import BOOKS, Reader, solution_of
 from sklearn.metrics import accuracy_score
-from tdlib.run import prepare
 
 from tdlib.course import check, evidence, read_parameters, read_settings, show_evidence
 from tdlib.course.exercises import CASES
@@ -19,6 +18,7 @@ from tdlib.data import load_dataset
 from tdlib.errors import InputError
 from tdlib.methods import METHODS
 from tdlib.record import Run
+from tdlib.run import prepare
 from tdlib.settings import make_settings
 from tdlib.train import samplers, train
 from tdlib.train.batches import Batches
@@ -281,6 +281,7 @@ def test_the_answer_is_what_the_published_tables_hold(monkeypatch, tmp_path, cap
     found = {"dataset": "cells", "evidence": "real-sample", "estimate": -0.05, "low": -0.08, "high": -0.02}
     found |= {"scope": "these domains"}
     gain = {"method": "stain_jitter", "variant": "default", "against": "erm", "seeds": 5}
+    gain |= {"beside": "positive at 1 of 3"}
     gains = [found | gain | {"split": split} for split in ("test", "id_test")]
     pd.DataFrame(gains).to_csv(tmp_path / "real-cells/tables/differences.csv", index=False)
     claim = found | {"claim": "stain-jitter-best", "verdict": "contradicted"}
@@ -293,6 +294,7 @@ def test_the_answer_is_what_the_published_tables_hold(monkeypatch, tmp_path, cap
         )
         == 1
     )
+    assert "| these domains | positive at 1 of 3 |" in said
     assert "| −5.0 [−8.0, −2.0] | contradicted | these domains |" in said
     show_evidence("haze", claims=["haze-best"])
     assert capsys.readouterr().out == "No published study has run this.\n"

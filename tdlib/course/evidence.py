@@ -29,7 +29,7 @@ def show_evidence(*methods: str, claims: Sequence[str] = ()) -> None:
     """The methods' gains on OOD test, and the verdicts on these claims, wherever they were run."""
     gains, verdicts = _gains(methods), _verdicts(claims)
     if gains:
-        header = ["Method", "Against", "Data", "Seeds", "Gain", "Verdict", "Scope"]
+        header = ["Method", "Against", "Data", "Seeds", "Gain", "Verdict", "Scope", "By domain"]
         show_table(Table("", "Published gains on OOD test, in points, with 95% intervals.", header, gains))
     if verdicts:
         header = ["Claim", "Data", "The paper (quoted)", "Ours", "Verdict", "Scope"]
@@ -52,6 +52,7 @@ def _gains(methods: Sequence[str]) -> list[list[str]]:
             (gain := Interval(row.estimate, row.low, row.high)).text(),
             _VERDICTS[gain.verdict()],
             row.scope,
+            row.beside if isinstance(row.beside, str) else "",
         ]
         for table in (_tables("tables/differences.csv") if methods else ())
         for row in table[table.method.isin(methods) & (table.split == "test")].itertuples()
