@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tdlib.data.dataset import EMPTY
+from tdlib.data.detections import is_animal
 from tdlib.errors import InputError, MissingData, some
 from tdlib.own import answers, paths, roles, tables
 from tdlib.own.description import SUFFIXES, Description, describe
@@ -208,7 +209,7 @@ def _detections(listing: Listing, files: list[Path], threshold: float | None) ->
             continue
         for row in output.rows:
             sure = row.confidence is None or row.confidence >= (threshold or 0)
-            keep = output.detected or (sure and detectors.is_animal(row.label))
+            keep = output.detected or (sure and is_animal(row.label))
             row.path, row.boxes = paths.tidy(row.path), row.boxes if keep else []
         answers.merge(output, lambda rows: rows[0])
         listing.format += f", with boxes from {path.name} ({output.format})"

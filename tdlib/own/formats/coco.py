@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from tdlib.own.formats.detectors import is_animal
+from tdlib.data.detections import is_animal
 from tdlib.own.listing import MISSING, DrawnBox, ImageRow, Listing
 from tdlib.own.tables import LENIENT, MAX_ROWS, Numbers, limit, records
 

@@ -1,6 +1,5 @@
 """The JSON that MegaDetector, SpeciesNet and PytorchWildlife write: each image's boxes, and its class."""
 
-import re
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,11 @@ from pydantic.dataclasses import dataclass
 from typing_extensions import TypedDict
 
 from tdlib.data.dataset import EMPTY
+from tdlib.data.detections import is_animal, usual_threshold
 from tdlib.errors import InputError
 from tdlib.own.listing import DrawnBox, ImageRow, Listing
 from tdlib.own.tables import LENIENT, Numbers, head, inner_suffix, records
 
-_NOT_ANIMALS = ("person", "people", "human", "vehicle", "empty")
 _CATEGORIES = ("animal", "person", "vehicle")
 _LISTS = ("images", "annotations")
 _LABELS = {"blank": EMPTY, "no cv result": ""}
@@ -53,10 +52,6 @@ class _Annotation:
     confidence: list[FiniteFloat]
 
 
-def is_animal(category: str) -> bool:
-    return category.strip().lower() not in _NOT_ANIMALS
-
-
 def is_output(path: Path) -> bool:
     text = head(path) if inner_suffix(path) == ".json" else b""
     return any(all(sign in text for sign in signs) for signs in _SIGNS)
@@ -83,7 +78,7 @@ def common_name(label: str, listing: Listing) -> str:
 
 def read(listing: Listing, content: dict[str, Any], threshold: float | None) -> Listing:
     tool, path = listing.format, listing.files[0]
-    threshold = _usual_threshold(content, path) if threshold is None else threshold
+    threshold = usual_threshold(content, path) if threshold is None else threshold
     listing.format, listing.detected = f"{tool}'s output at confidence {threshold:g} or more", True
     if tool == "PytorchWildlife":
         kinds = _names(content, "categories", path) or {str(n): name for n, name in enumerate(_CATEGORIES)}
@@ -131,15 +126,3 @@ def _names(content: dict[str, Any], key: str, path: Path) -> dict[str, str]:
     if not isinstance(names, dict | list):
         raise InputError(f"Cannot read {path}: its {key} are not a mapping from id to name.")
     return {str(n): str(name) for n, name in (names.items() if isinstance(names, dict) else enumerate(names))}
-
-
-def _usual_threshold(content: dict[str, Any], path: Path) -> float:
-    """The one that the file recommends; else MegaDetector's own: 0.8 up to version 4, and 0.2 since."""
-    info = content["info"] if isinstance(content.get("info"), dict) else {}
-    about = info["detector_metadata"] if isinstance(info.get("detector_metadata"), dict) else {}
-    if (stated := about.get("typical_detection_threshold")) is None:
-        model = re.split(r"[/\\]", str(info.get("detector")))[-1].lower()
-        return 0.8 if re.search(r"v[234](?!\d)", model) else 0.2
-    if not (re.fullmatch(r"\d*\.?\d+", str(stated)) and float(stated) <= 1):
-        raise InputError(f"In {path}, the typical_detection_threshold {stated!r} is not from 0 to 1.")
-    return float(stated)

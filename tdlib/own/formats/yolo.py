@@ -8,9 +8,9 @@ from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
 
+from tdlib.data.detections import is_animal
 from tdlib.errors import InputError
 from tdlib.files import read_yaml
-from tdlib.own.formats.detectors import is_animal
 from tdlib.own.listing import DrawnBox, ImageRow, Listing
 from tdlib.own.tables import Numbers
 
