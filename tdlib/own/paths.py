@@ -92,7 +92,8 @@ def _in_place(listing: Listing, path: str) -> str | None:
         with suppress(ValueError):  # On Windows, another drive.
             path = Path(relpath(path, listing.folder)).as_posix()
     forms = [path] if path.isascii() else [path, normalize("NFC", path), normalize("NFD", path)]
-    return next((form for form in forms if lexists(listing.folder / form)), None)
+    start = "" if _ABSOLUTE.match(path) else f"{listing.folder}/"  # A Path costs more than the look-up.
+    return next((form for form in forms if lexists(start + form)), None)
 
 
 def _find(listing: Listing, given: Collection[str]) -> dict[str, str]:

@@ -51,8 +51,8 @@ def read_predictions(path: Path, truth: Listing) -> Listing:
     """A tool's label for each image, under the image's path in `truth` if it has one there."""
     description, listing = _open(path, _PREDICTED)
     for row in listing.rows:  # `predict` writes an apostrophe before what looks like a formula.
-        row.path, row.label = paths.tidy(row.path.removeprefix("'")), row.label.removeprefix("'")
-        row.label = detectors.common_name(row.label, listing)
+        row.path = paths.tidy(row.path.removeprefix("'"))
+        row.label = detectors.common_name(row.label.removeprefix("'"), listing)
     answers.respell(listing, description.rename)
     if listing.faults:
         raise InputError(" ".join(listing.faults[:5]))

@@ -90,8 +90,10 @@ def _rows(listing: Listing, table: joins.Joined, roles: Roles, place: str) -> li
 
     def text(role: str, gaps: Sequence[str] = (MISSING,)) -> list[str]:
         """A role with several columns is their cells, joined as a path's parts are."""
-        parts = cells[roles.get(role, [])].to_numpy()
-        return ["/".join([part for part in each if part and part not in gaps]) for each in parts.tolist()]
+        parts = [cells[name].mask(cells[name].isin(gaps), "").tolist() for name in roles.get(role, [])]
+        if len(parts) < 2:
+            return parts[0] if parts else [""] * len(cells)
+        return ["/".join(filter(None, each)) for each in zip(*parts, strict=True)]
 
     paths, domains, groups = text("path"), text("domain"), text("group", _GAPS)
     if "group" in roles and column_key(roles["group"][0]) in columns.SEQUENCES.split():
