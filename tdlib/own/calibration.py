@@ -99,6 +99,7 @@ class Policy(NamedTuple):
         found = f"At {domains} that did not set their threshold, {right} were right"
         if self.met:
             rule = f"For {goal}, labels with a confidence under {self.threshold:g} need review."
+            rule = rule if self.threshold else f"For {goal}, every confidence is high enough."
             return f"{rule} That leaves about {self.share:.0%} unreviewed. {found}, so the target was met."
         found += f". That falls short of {goal}"
         if np.isnan(self.checked):
