@@ -19,6 +19,7 @@ methods:
   erm: {search: {lr: [1e-3, 3e-3]}}
   stain_jitter: {search: {sigma: [0.05, 0.1]}}
   colour_jitter: {search: {strength: [0.2, 0.4]}}
+  stain_norm: {search: {stains_from: [image, group]}}
   flip: {search: {lr: [1e-3, 3e-3]}}
   randaugment: {search: {k: [1, 2]}}
   cutout: {search: {p: [0.5, 1]}}
@@ -31,7 +32,7 @@ methods:
   erm_by_domain: {search: {lr: [1e-3, 3e-3]}}
   group_dro: {search: {group_lr: [0.001, 0.01]}}
   erm_balanced: {search: {lr: [1e-3, 3e-3]}}
-  fish: {search: {meta_lr: [0.1, 0.5]}}  # The published 0.01 is for runs a hundred times as long.
+  fish: {search: {meta_lr: [0.3, 1.5]}}  # It keeps a tenth or a half. The published 0.01 is for far longer runs.
   erm_domain_by_domain: {search: {lr: [1e-3, 3e-3]}}
   noisy_student: {search: {teacher: [erm, randaugment]}}
-  swav: {search: {lr: [1e-3, 3e-3]}, pretrain_lr: 3e-3}
+  swav: {search: {lr: [1e-3, 3e-3]}, pretrain_lr: 5}

@@ -1,98 +1,98 @@
-"""Rewrite the tables and the figure that the README and docs/evidence.md take from the published records.
+"""Rewrite what the README and docs/evidence.md take from the published studies' tables, and draw the figure.
 
-Each table stands between `<!-- its name -->` and `<!-- end -->`.
+Each block stands between `<!-- its name -->` and `<!-- end -->`.
 """
 
 import re
-from functools import cache
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tdlib.analyse import claims
-from tdlib.analyse.collect import load
-from tdlib.analyse.scores import Row, Scores
+from tdlib.analyse.intervals import Interval
+from tdlib.files import read_table
 from tdlib.folder import StudyFolder
-from tdlib.report import style, tables
+from tdlib.methods import METHODS, REFERENCE, baselines
+from tdlib.report import style
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = ROOT / "outputs" / "published"
 PAGES = [ROOT / "README.md", ROOT / "docs" / "evidence.md"]
 HEADLINE = {
-    "real-cells": "Stain jitter, 12 hospitals",
-    "real-cameras-probe": "Copy-Paste, 117 cameras, frozen backbone",
-    "real-cameras": "Copy-Paste, 117 cameras, fine-tuned",
+    "real-cells": ("Stain jitter, 12 hospitals", "stain_jitter", "stain-jitter-best"),
+    "real-cameras-probe": ("Copy-Paste, 115 cameras, frozen", "copy_paste_same_y", "copy-paste-best"),
+    "real-cameras": ("Copy-Paste, 115 cameras, fine-tuned", "copy_paste_same_y", "copy-paste-best"),
 }
-JUDGED = [*HEADLINE, "real-hospitals", "simulated"]
+"""Each study's name in a table, its targeted augmentation, and its main claim."""
+REAL = [*HEADLINE, "real-hospitals"]
 
 
-@cache
-def scores_of(study: str) -> list[Scores]:
-    return load(StudyFolder(PUBLISHED / study))
-
-
-@cache
 def judged(study: str) -> pd.DataFrame:
-    return pd.concat(map(claims.judge, scores_of(study)), ignore_index=True)
+    return claims.readable(read_table(PUBLISHED / study / "claims.csv")).assign(study=study)
+
+
+def gain(study: str, method: str, against: str = REFERENCE) -> Any:
+    """The row of `differences.csv` for a method's first variant, on OOD test."""
+    table = read_table(PUBLISHED / study / "tables" / "differences.csv")
+    return table[(table.method == method) & (table.against == against) & (table.split == "test")].iloc[0]
+
+
+def _text(row: Any) -> str:
+    return Interval(row.estimate, row.low, row.high).text()
+
+
+def _link(study: str) -> str:
+    return f"[`{study}`](../outputs/published/{study}/report.html)"
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _rivals(scores: Scores) -> tuple[Row, Row, Row, Row]:
-    """The targeted augmentation, ERM, the best baseline and the control."""
-    ours, erm = scores.targeted, scores.main("erm")
-    best = scores.best([row for name in claims.baselines(scores) if (row := scores.main(name))])
-    control = ours and scores.control(ours)
-    assert ours and erm and best and control
-    return ours, erm, best, control
-
-
 def headline() -> str:
     rows = []
-    for study, name in HEADLINE.items():
-        (scores,) = scores_of(study)
-        ours, *others = _rivals(scores)
-        gaps = [scores.difference(ours, other) for other in others]
-        score = f"{100 * scores.by_seed(ours).mean():.1f}"
-        rows.append([name, score, *(gap.text() for gap in gaps), f"**{gaps[1].verdict()}**"])
-    header = [
-        "Real sample",
-        "Score",
-        "Minus ERM",
-        "Minus the best baseline",
-        "Minus its control",
-        "Beats the best baseline?",
-    ]
-    return _markdown(header, rows)
+    for study, (name, method, claim) in HEADLINE.items():
+        over_erm, best = gain(study, method), judged(study).set_index("claim").loc[claim]
+        over_control = gain(study, method, str(METHODS[method].control))
+        cells = [_text(over_erm), over_erm.beside, _text(over_control), best.ours]
+        rows.append([name, *cells, f"**{best.verdict}**, for {best.scope}"])
+    header = ["Real sample", "Minus ERM", "Place by place", "Minus its control"]
+    return _markdown([*header, "Smallest lead over a baseline", "Beats every baseline?"], rows)
 
 
 def all_claims() -> str:
-    found = pd.concat(judged(study).assign(study=study) for study in JUDGED)
-    found = claims.readable(found[found.verdict != "not run"])
-    blocks = []
+    found = pd.concat(map(judged, REAL)).query("verdict != 'not run'")
+    rows = []
     for name, claim in claims.CLAIMS.items():
-        rows = [
-            [f"{row.evidence}: `{row.study}`, `{row.dataset}`", row.ours, row.verdict, row.note]
+        about = [f"`{name}`: {claim.statement}", claim.published]
+        results = [
+            [f"{_link(row.study)}: {row.dataset}", row.ours, f"**{row.verdict}**", row.scope]
             for row in found[found.claim == name].itertuples()
-        ]
-        table = _markdown(["Evidence", "Ours [95% interval]", "Verdict", "Note"], rows)
-        blocks.append(
-            f"**{claim.statement}** (`{name}`) Quoted from the paper: {claim.published}.\n\n{table}"
-        )
-    return "\n\n".join(blocks)
+        ] or [["", "", "not run", ""]]
+        rows += [about + results[0], *(["", "", *result] for result in results[1:])]
+    return _markdown(["Claim", "The paper (quoted)", "Real sample", "Ours", "Verdict", "Scope"], rows)
+
+
+def studies() -> str:
+    rows = []
+    for path in sorted(PUBLISHED.glob("*/study.json")):
+        folder, name = StudyFolder(path.parent), path.parent.name
+        runs = folder.read_record("runs")
+        evidence = {facts["evidence"] for facts in folder.about["datasets"].values()}
+        steps = " to ".join(f"{count:,.0f}" for count in sorted({runs.steps.min(), runs.steps.max()}))
+        facts = [", ".join(sorted(each)) for each in (evidence, set(runs.device), set(runs.precision))]
+        rows.append([_link(name), facts[0], str(len(runs)), str(len(folder.trials)), steps, *facts[1:]])
+    return _markdown(["Study", "Evidence", "Runs", "Trials", "Steps", "Device", "Precision"], rows)
 
 
 def block(name: str) -> str:
-    """`headline`, `claims`, or a table of a study's report as `STUDY DATASET TABLE`."""
-    if name in ("headline", "claims"):
-        return headline() if name == "headline" else all_claims()
+    """`headline`, `claims`, `studies`, or a table of a study's report as `STUDY DATASET TABLE`."""
+    if made := {"headline": headline, "claims": all_claims, "studies": studies}.get(name):
+        return made()
     study, dataset, table = name.split()
-    (scores,) = (each for each in scores_of(study) if each.name == dataset)
-    made = [tables.score_table(scores)] if table == "scores" else tables.check_tables(scores)
-    return next(each for each in made if each.name == table).markdown().partition("\n\n")[0]
+    saved = (PUBLISHED / study / "tables" / f"{dataset}-{table}.md").read_text(encoding="utf-8")
+    return saved.partition("\n\n")[0]
 
 
 def rewritten(page: Path) -> str:
@@ -103,28 +103,23 @@ def rewritten(page: Path) -> str:
 
 
 def draw(path: Path) -> None:
-    plot = style.figure(9.5, 2.9)
-    for axes, (study, name) in zip(plot.subplots(1, 3), HEADLINE.items(), strict=True):
-        (scores,) = scores_of(study)
-        ours, erm, best, control = _rivals(scores)
-        shown = {
-            name.partition(",")[0]: ours,
-            "Best baseline": best,
-            f"Control: {control.title.lower()}": control,
-        }
-        shown |= {"Crop to the animal": crop} if (crop := scores.main("crop")) else {}
-        for place, row in enumerate(shown.values()):
-            estimate, low, high = 100 * np.array(scores.difference(row, erm).bounds)
-            colour = style.RED if row == ours else style.GREY
-            axes.plot([low, high], [place, place], color=colour)
-            axes.plot(estimate, place, "o", color=colour)
+    plot = style.figure(10, 3.4)
+    for axes, (study, (name, ours, _)) in zip(plot.subplots(1, len(HEADLINE)), HEADLINE.items(), strict=True):
+        about = StudyFolder(PUBLISHED / study).about
+        (facts,), run = about["datasets"].values(), {row["method"] for row in about["runs"]}
+        beyond = [method for method in METHODS if METHODS[method].family == "beyond" and method != ours]
+        wanted = [ours, str(METHODS[ours].control), *baselines(facts["kind"]), *beyond]
+        shown = [method for method in wanted if method in run and method != REFERENCE]
+        for place, method in enumerate(shown):
+            row, colour = gain(study, method), style.RED if method == ours else style.GREY
+            axes.plot([100 * row.low, 100 * row.high], [place, place], color=colour)
+            axes.plot(100 * row.estimate, place, "o", color=colour)
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(shown)), [style.short(each).replace(": ", ":\n") for each in shown])
-        axes.set(title=name.partition(", ")[2].replace(", ", ",\n"), ylim=(len(shown) - 0.5, -0.5))
-    plot.supxlabel(
-        "Gain over plain training at unseen places, in points of macro-F1, with 95% intervals (real samples)",
-        size=10,
-    )
+        titles = [METHODS[method].title.partition(" (")[0] for method in shown]
+        axes.set_yticks(range(len(shown)), [titles[0], f"{titles[1]}\n(control)", *titles[2:]], size=9)
+        axes.set(title=name.partition(", ")[2], ylim=(len(shown) - 0.5, -0.5))
+    label = "Gain over plain training at held-out places, in points, with 95% intervals (real samples)"
+    plot.supxlabel(label, size=10)
     plot.savefig(path, dpi=150, metadata={"Software": None})
 
 

@@ -1,17 +1,17 @@
 """The committed evidence follows from the committed records."""
 
-import json
-
 import evidence
 import pandas as pd
 import pytest
-from evidence import HEADLINE, JUDGED, PUBLISHED, ROOT
+from evidence import HEADLINE, PUBLISHED, ROOT
 
-from tdlib.analyse.claims import CLAIMS
-from tdlib.report.tables import score_table
+from tdlib.analyse.claims import CLAIMS, judge
+from tdlib.files import read_table
+from tdlib.folder import StudyFolder
+from tdlib.report import tables
+from tdlib.report.records import load
 from tdlib.study.params import read_study
-from tdlib.study.plan import Planner
-from tdlib.study.tuning import trials_of
+from tdlib.study.plan import Plan
 
 pytestmark = pytest.mark.slow
 STUDIES = sorted(path.parent.name for path in PUBLISHED.glob("*/study.json"))
@@ -20,12 +20,21 @@ REAL = [name for name in STUDIES if name not in ("quick", "simulated")]
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_claims_and_scores_are_rebuilt_from_the_records(study):
-    stored = pd.read_csv(PUBLISHED / study / "claims.csv").fillna({"note": ""})
-    pd.testing.assert_frame_equal(evidence.judged(study), stored, check_dtype=False, atol=2e-6)
-    for scores in evidence.scores_of(study):
+    every = load(StudyFolder(PUBLISHED / study))
+    stored = pd.read_csv(PUBLISHED / study / "claims.csv").fillna({"note": "", "scope": ""})
+    pd.testing.assert_frame_equal(judge(*every), stored, check_dtype=False, atol=2e-6)
+    if study in HEADLINE:
+        ours, stored = (
+            tables.differences(*every),
+            read_table(PUBLISHED / study / "tables" / "differences.csv"),
+        )
+        assert ours[["estimate", "low", "high"]].values == pytest.approx(
+            stored[["estimate", "low", "high"]].values, abs=2e-6
+        )
+    for scores in every:
         saved = (PUBLISHED / study / "tables" / f"{scores.name}-scores.md").read_text(encoding="utf-8")
-        assert score_table(scores).markdown() == saved
-        assert scores.runs.finished.all() and min(len(scores.by_seed(row)) for row in scores.rows) >= 3
+        assert tables.score_table(scores).markdown() == saved
+        assert scores.runs.finished.all() and min(len(scores.by_seed(each)) for each in scores.variants) >= 3
 
 
 @pytest.mark.parametrize("page", evidence.PAGES, ids=lambda page: page.name)
@@ -33,39 +42,54 @@ def test_the_pages_tables_are_those_of_the_records(page):
     assert "<!-- end -->" in (text := page.read_text(encoding="utf-8")) and evidence.rewritten(page) == text
 
 
-def test_every_claim_is_judged_and_the_headline_ones_on_real_images():
+def test_the_readmes_answers_are_what_the_records_allow():
+    for study, (_, _, claim) in HEADLINE.items():
+        assert evidence.judged(study).set_index("claim").verdict[claim] == "inconclusive"
+    cells = evidence.judged("real-cells").set_index("claim").loc["stain-jitter-best"]
+    assert cells.without_best_domain < 0 < evidence.gain("real-cells", "stain_jitter", "colour_jitter").low
+    for study in ("real-cameras", "real-cameras-probe"):
+        assert evidence.gain(study, "crop").low > evidence.gain(study, "copy_paste_same_y").high
+
+
+def test_the_claims_without_a_verdict_are_those_that_the_manual_says():
     def judged(studies):
         return {
             name for study in studies for name in evidence.judged(study).query("verdict != 'not run'").claim
         }
 
-    assert judged(JUDGED) == set(CLAIMS)
+    assert set(CLAIMS) - judged(STUDIES) == {"beats-unlabelled", "haze-best"}
     assert {"copy-paste-best", "stain-jitter-best", "invariance-costs", "effective-robustness"} <= judged(
         HEADLINE
     )
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_the_params_file_still_names_the_published_runs(study, request, tmp_path):
-    params = read_study(next(ROOT.glob(f"[ep]*/{study}.yaml")))
-    planner = Planner(tmp_path, request.getfixturevalue("samples") if study in REAL else None)
-    tuning = PUBLISHED / study / "tuning.csv"
-    winners = (
-        pd.read_csv(tuning).query("winner").set_index(["method", "fold"]).trial if tuning.exists() else None
-    )
-    named = {
-        planner.task(
-            arm.settings(
-                seed=seed,
-                fold=fold,
-                **(trials_of(arm, params)[winners[arm.method, fold]] if arm.tune else {}),
+def test_the_params_file_still_plans_the_published_runs(study, request, tmp_path):
+    """A run's name holds its code and its precision, so the runs are compared by what the records keep."""
+    params, folder = read_study(next(ROOT.glob(f"[ep]*/{study}.yaml"))), StudyFolder(PUBLISHED / study)
+    plan = Plan(params, tmp_path, request.getfixturevalue("samples") if study in REAL else None, fetch=False)
+    runs, census = folder.read_record("runs"), folder.read_record("census")
+    published = runs.groupby(["dataset", "method", "variant"])
+    for config in (config for config in params.configs if config.key in published.groups):
+        rows, folds = published.get_group(config.key), plan.folds(config)
+        assert sorted(zip(rows.seed, rows.fold, strict=True)) == [
+            (s, f) for s in range(config.seeds) for f in folds
+        ]
+        for fold in folds:
+            settings = config.settings(fold=fold)
+            dataset, counts = (
+                plan.fold(settings),
+                census[(census.dataset == config.dataset) & (census.fold == fold)],
             )
-        ).name
-        for arm in params.arms
-        for seed in range(arm.seeds)
-        for fold in planner.folds(arm)
-    }
-    assert named == {run["run"] for run in json.loads((PUBLISHED / study / "study.json").read_text())["runs"]}
+            assert (
+                dataset.table[dataset.table.label >= 0].groupby(["split", "domain"]).size().to_dict()
+                == counts.groupby(["split", "domain"]).n.sum().to_dict()
+            )
+            epoch = -(-len(dataset.rows("train")) // settings.batch_size)
+            assert set(rows.steps[rows.fold == fold]) == {
+                settings.epochs * epoch if settings.epochs else settings.steps
+            }
+    assert set(published.groups) <= {config.key for config in params.configs}
 
 
 @pytest.mark.parametrize("study", REAL)

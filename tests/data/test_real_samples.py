@@ -106,8 +106,10 @@ def test_brca_m2c_tests_each_hospital_once_and_keeps_patients_whole(samples):
     folds = [resplit(whole, fold=fold).table for fold in range(whole.folds)]
     tested = [site for table in folds for site in set(table.domain[table.split == "test"])]
     assert sorted(tested) == sorted(set(whole.table.domain)) and len(tested) == 12
+    validated = [site for table in folds for site in set(table.domain[table.split == "val"])]
+    assert len(validated) == len(set(validated))
     for table in folds:
-        assert (table.domain[table.split.isin(["train", "id_test"])].value_counts() > 600).sum() >= 3
+        assert table.domain[table.split == "train"].nunique() >= 2
         assert (table.label[table.split == "val"] == 0).sum() > 100
         assert set(table.groupby("group").split.nunique()) == {1}
         assert table.groupby("split").label.nunique().to_dict() == dict.fromkeys(

@@ -17,13 +17,13 @@ from tdlib.errors import InputError
 
 CLASSES = ("lymphocyte", "tumour or epithelial", "stromal")
 SIDE = 48
-# A7 and A8 hold three quarters of the cells, so each is tested by itself. The rest was dealt by counts alone:
-# every fold trains on three hospitals or more of over 600 cells, and validates on over 100 lymphocytes.
+# A7 and A8 hold three quarters of the cells. The ten small sites make three sets, chosen by their counts
+# alone, so that each has about 2,000 cells and over 100 lymphocytes. Each set validates one fold.
+_FIRST, _SECOND, _THIRD = ["AC", "W8", "Z7"], ["OL", "S3", "UU", "XX"], ["PE", "UL", "WT"]
 FOLDS = (
-    {"test": ["A8"], "val": ["AC", "W8", "Z7"]},
-    {"test": ["A7"], "val": ["OL", "S3", "UU", "XX"]},
-    {"test": ["AC", "UL", "W8", "WT", "Z7"], "val": ["PE", "UU", "XX"]},
-    {"test": ["OL", "PE", "S3", "UU", "XX"], "val": ["AC", "W8", "Z7"]},
+    {"test": ["A8", *_THIRD], "val": _FIRST},
+    {"test": ["A7"], "val": _SECOND},
+    {"test": [*_FIRST, *_SECOND], "val": _THIRD},
 )
 CREDIT = (
     "Cells of breast tissue from BRCA-M2C (Abousamra et al., 2021; BSD-3-Clause), whose tiles are from "
