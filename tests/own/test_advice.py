@@ -1,19 +1,15 @@
 """The advice, from made-up records. Validation chooses, and test only says how the choice did."""
 
 import re
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import records, steady
 from sklearn.metrics import f1_score
 
 from tdlib.own.advice import advise, choose
-
-sys.path.append(str(Path(__file__).parents[1] / "analyse"))
-from made_up import records, steady
 
 
 @pytest.mark.parametrize(
