@@ -199,11 +199,6 @@ class Settings(BaseModel):
     def count_steps(self, training_images: int) -> int:
         return self.epochs * ceil(training_images / self.batch_size) if self.epochs else self.steps
 
-    def run_name(self, fingerprint: str) -> str:  # TRANSITIONAL
-        import sys
-
-        return sys.modules["tdlib.needs"].NAMES[repr(self), fingerprint]
-
 
 _NAMING = ("dataset", "method", "definition", "pretraining")
 NOT_IDENTITY = {name for name, field in Settings.model_fields.items() if _UNNAMED in field.metadata}
