@@ -25,7 +25,6 @@ class Kernels:
     """Runs jobs on this machine, one for each slot."""
 
     def __init__(self, slots: Sequence[Slot]) -> None:
-        logging.getLogger("papermill").setLevel(logging.CRITICAL)
         self._free: SimpleQueue[Slot] = SimpleQueue()
         for slot in slots:
             self._free.put(slot)
@@ -62,6 +61,7 @@ def execute(
     job: Job, slot: Slot, started: Callable[[Callable[[], None]], None] = lambda _: None
 ) -> str | None:
     """Leave the executed notebook in the run's folder, and return the reason if it failed."""
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # It warns of settings that the cell lacks.
     run = job.run
     run.folder.mkdir(parents=True, exist_ok=True)
     run.failed_path.unlink(missing_ok=True)

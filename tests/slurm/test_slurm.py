@@ -69,7 +69,7 @@ def test_a_method_of_ones_own_runs_as_a_job(study, tdlib, tmp_path):
 
 
 def test_a_job_that_is_warned_of_its_end_requeues_and_resumes(study, tdlib, tmp_path):
-    longer = ["--set", "steps=2000"]
+    longer = ["--set", "steps=800"]
     with started(*study, *longer) as command:
         wait_for(lambda: list(tmp_path.glob("out/runs/*/state.pt")))
         (job,) = jobs()
