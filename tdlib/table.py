@@ -33,13 +33,10 @@ class Table(NamedTuple):
         return cls(name, caption, list(frame), frame.values.tolist(), bold)
 
     def _rows(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-        return [
-            [
-                (bold if (row, column) in self.bold else "%s") % escape(cell)
-                for column, cell in enumerate(cells)
-            ]
-            for row, cells in enumerate([self.header, *self.cells], -1)
-        ]
+        rows = [[escape(cell) for cell in cells] for cells in [self.header, *self.cells]]
+        for row, column in self.bold:
+            rows[1 + row][column] = bold % rows[1 + row][column]
+        return rows
 
     def markdown(self) -> str:
         def escape(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import csv
 import json
-from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import pairwise
 from math import isfinite, nan
@@ -33,32 +32,30 @@ class Audit:
     notes: list[str]
 
     def as_json(self) -> dict[str, Any]:
-        rules = json.loads(self.rules.to_json(orient="records", double_precision=15))
-        tested = self.rules.epoch.where(self.rules.epoch_end)
-        at_pick = self.test.reindex(tested).to_json(orient="records", double_precision=15)
+        tested = self.test.reindex(self.rules.epoch.where(self.rules.epoch_end))
+        table = self.rules.assign(test_scores=tested.to_dict("records"))
+        rules = json.loads(table.to_json(orient="records", double_precision=15))
         on_val = [rule for rule in rules if rule["split"] == "val"]
         return {
             "selected": {rule["metric"]: rule["epoch"] for rule in on_val},
             "correlation": {rule["metric"]: rule["r"] for rule in on_val},
             "main_metric": self.main_metric,
             "epochs": self.epochs,
-            "rules": [
-                rule | {"test_scores": at} for rule, at in zip(rules, json.loads(at_pick), strict=True)
-            ],
+            "rules": rules,
             "notes": self.notes,
         }
 
     def text(self) -> str:
-        table = self.rules.assign(split=(self.rules.split + " " + self.rules.metric).str.strip())
-        table["epoch"] = table.epoch.astype(str).where(table.epoch_end, "in " + table.epoch.astype(str))
-        table = table.drop(columns=["metric", "epoch_end"]).rename(columns={"split": "selected by"})
-        scores = (
-            table.select_dtypes(float).map("{:.4f}".format, na_action="ignore").astype(object).fillna("-")
+        rows = (
+            {"selected by": f"{rule['split']} {rule['metric']}".strip()}
+            | {"epoch": "in " * (not rule["epoch_end"]) + str(rule["epoch"])}
+            | {key: f"{rule[key]:.4f}".replace("nan", "-") for key in ("score", "test", "cost", "r")}
+            | {"pairs": str(rule["pairs"])}
+            for rule in self.rules.to_dict("records")
         )
-        cells = table.assign(**scores).astype(str).values.tolist()
         lines = [
             f"One run, validated at {self.epochs} epochs. The main metric is {self.main_metric}.\n",
-            Table("", "", list(table), cells).text(),
+            Table.of("", "", rows).text(),
             "\nscore: the rule's own metric at that epoch. test: the main metric on OOD test there.",
             "cost: how far that falls short of the best epoch on test, which no rule can know.",
             "r: Pearson's r of the rule's metric against the same on OOD test, over `pairs` epochs.",
@@ -123,50 +120,48 @@ def _merit(scores: pd.Series) -> pd.Series:
 
 
 def _read_log(path: Path, notes: list[str]) -> pd.DataFrame:
-    """Each validation's metrics, by epoch, without single groups'. Adds to `notes` what it left out."""
+    """Each validation's metrics, by epoch. Adds to `notes` what it left out."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         lines = [[cell.strip() for cell in cells] for cells in csv.reader(text.splitlines())]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"Cannot read {path} as UTF-8 CSV: {error}.") from None
     header: list[str] = []
-    rows: dict[int, dict[str, str]] = {}
+    rows: list[dict[str, float]] = []
+    shortest = _ENOUGH_CHARACTERS
     for line, cells in enumerate(lines, 1):
         if "epoch" in cells:
             header = cells
-        elif header and any(cells):
-            unended = line == len(lines) and not text.endswith("\n")
-            if len(cells) != len(header) or (unended and _is_cut(cells[-1], header[-1], rows)):
-                notes.append(f"{path.name}, line {line} is cut off or run together, and is left out.")
-            else:
-                rows[line] = dict(zip(header, cells, strict=True))
+        if cells == header or not (header and any(cells)):
+            continue
+        # A last number with no newline after it may be whole, unless it is shorter than all above it.
+        cut = rows and line == len(lines) and not text.endswith("\n") and len(cells[-1]) < shortest
+        if cut or len(cells) != len(header):
+            notes.append(f"{path.name}, line {line} is cut off or run together, and is left out.")
+            continue
+        shortest = min(shortest, len(cells[-1]) or shortest)
+        where, named = f"{path}, line {line}", dict(zip(header, cells, strict=True))
+        row = {name: _number(where, name, cell) for name, cell in named.items() if _is_read(name)}
+        if not (epoch := row["epoch"]).is_integer():
+            raise InputError(f"{where}: epoch '{named['epoch']}' is not a whole number.")
+        if rows and epoch < rows[-1]["epoch"]:
+            notes.append(f"{path.name} goes back to epoch {epoch:.0f} at line {line}; the later rows count.")
+            rows = [earlier for earlier in rows if earlier["epoch"] < epoch]
+        rows.append(row)
     if text.strip() and not header:
         raise InputError(
             f"{path} has no column named epoch. It should be comma-separated, as WILDS wrote it."
         )
-
-    epochs: list[int] = []
-    scores: list[dict[str, float]] = []
-    for line, row in rows.items():
-        where = f"{path}, line {line}"
-        numbers = {name: _number(where, name, cell) for name, cell in row.items() if name and ":" not in name}
-        if not (epoch := numbers.pop("epoch")).is_integer():
-            raise InputError(f"{where}: epoch '{row['epoch']}' is not a whole number.")
-        if epochs and epoch < epochs[-1]:
-            notes.append(f"{path.name} goes back to epoch {epoch:.0f} at line {line}; the later rows count.")
-            del scores[bisect_left(epochs, epoch) :], epochs[bisect_left(epochs, epoch) :]
-        epochs.append(int(epoch))
-        scores.append({name: value for name, value in numbers.items() if not name.startswith("count")})
+    epochs = [int(row.pop("epoch")) for row in rows]
     gaps = [f"{a + 1} to {b - 1}" if b - a > 2 else str(a + 1) for a, b in pairwise(epochs) if b - a > 1]
     if gaps:
         notes.append(f"{path.name} lacks epoch {some(gaps)}.")
-    return pd.DataFrame(scores, index=epochs, dtype=float).dropna(axis=1, how="all")
+    return pd.DataFrame(rows, index=epochs, dtype=float).dropna(axis=1, how="all")
 
 
-def _is_cut(cell: str, column: str, earlier: dict[int, dict[str, str]]) -> bool:
-    """Whether a file's last number, with no newline after it, is shorter than all above, and by much."""
-    lengths = [len(row[column]) for row in earlier.values() if row.get(column)]
-    return bool(lengths) and len(cell) < min(_ENOUGH_CHARACTERS, *lengths)
+def _is_read(column: str) -> bool:
+    """Not a count, and not a single group's score, such as `acc_region:Asia`."""
+    return bool(column) and ":" not in column and not column.startswith("count")
 
 
 def _number(where: str, column: str, cell: str) -> float:

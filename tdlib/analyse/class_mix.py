@@ -4,11 +4,10 @@ A confusion matrix is fixed by its true totals, its predicted totals and its odd
 columns changes the totals and keeps the odds ratios, much as moving a classifier's thresholds does.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
+from tdlib.analyse.domains import Resampled
 from tdlib.analyse.scores import Scores, Variant
 
 _ROUNDS = 200
@@ -43,12 +42,11 @@ def gain_from_mix(scores: Scores, one: Variant, other: Variant, each_domain: boo
     It is the mean of what `other` gains by taking `one`'s mix, and what `one` loses by taking `other`'s.
     """
     domains, seeds = scores.domains("test"), scores.shared_seeds(one, other)
-    ours, theirs = ([scores.counts(each, "test")[seed] for seed in seeds] for each in (one, other))
 
-    def swapped(sides: Sequence[pd.DataFrame], likes: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
-        return [remixed(side, like, each_domain) for side, like in zip(sides, likes, strict=True)]
+    def gain(taker: Variant, giver: Variant) -> Resampled:
+        counts, like = scores.counts(taker, "test"), scores.counts(giver, "test")
+        mixed = domains.resample([remixed(counts[seed], like[seed], each_domain) for seed in seeds])
+        return mixed - scores.resampled(taker, "test", seeds)
 
-    gained = domains.resample(swapped(theirs, ours)) - scores.resampled(other, "test", seeds)
-    lost = scores.resampled(one, "test", seeds) - domains.resample(swapped(ours, theirs))
-    by_domain = pd.Series((gained.alone + lost.alone).mean(axis=0) / 2, domains.sizes.index)
-    return float((gained.whole + lost.whole).mean() / 2), by_domain
+    twice = gain(other, one) - gain(one, other)
+    return float(twice.whole.mean() / 2), pd.Series(twice.alone.mean(axis=0) / 2, domains.sizes.index)

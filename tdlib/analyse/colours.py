@@ -14,13 +14,8 @@ LEAST_SLIDES = 3
 
 def flip(colours: pd.DataFrame) -> Interval:
     """Class 0's mean brightness minus class 1's in `test`, times the sign of the same gap in training."""
-    train, test = (
-        colours[colours.split == split]
-        .groupby(["group", "label"])[["total", "n"]]
-        .sum()
-        .unstack(fill_value=0)
-        for split in ("train", "test")
-    )
+    sums = colours.groupby(["split", "group", "label"])[["total", "n"]].sum()
+    train, test = (sums.query(f"split == '{split}'").unstack(fill_value=0) for split in ("train", "test"))
     if min(train.n.shape[1], test.n.shape[1]) < 2:
         return Interval(np.nan)
 

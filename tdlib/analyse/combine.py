@@ -38,13 +38,11 @@ def _agree(one: Scores, other: Scores) -> bool:
         scored = scores.census[scores.census.split != "train"]
         return scores.name, scores.classes, scores.metric, sorted(scored.values.tolist())
 
-    variant = ["method", "variant"]
-    shared = one.runs.merge(other.runs, on=variant)
-    pairs = one.runs.merge(other.runs, on=[*variant, "seed", "fold"])
-    same_runs = (pairs.run_x == pairs.run_y).all() and len(pairs.groupby(variant)) == len(
-        shared.groupby(variant)
-    )
-    return data(one) == data(other) and same_runs
+    pairs = one.runs.merge(other.runs, on=["method", "variant"])
+    same = pairs.run_x == pairs.run_y
+    clash = (pairs.seed_x == pairs.seed_y) & (pairs.fold_x == pairs.fold_y) & ~same
+    shared = same.groupby([pairs.method, pairs.variant]).any()
+    return data(one) == data(other) and shared.all() and not clash.any()
 
 
 def _join(first: Scores, second: Scores) -> Scores:

@@ -40,28 +40,24 @@ def effective_number(weights: ArrayLike) -> float:
     return float(np.sum(weights) ** 2 / np.sum(np.square(weights)))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Resampled:
-    """A score, or a difference of two, with a row for each seed."""
+    """A score, or a difference of two, with a row for each seed.
 
-    whole: NDArray[np.float64]
-    alone: NDArray[np.float64]
-    """At each domain by itself."""
-    without: NDArray[np.float64]
-    """With each domain left out."""
-    draws: NDArray[np.float64]
-    """In each of the bootstrap's resamplings."""
+    Its columns are over the `whole` split; at each domain `alone`; `without` each; and in each of the
+    bootstrap's `draws`.
+    """
+
+    values: NDArray[np.float64]
     rests_on: float
     """The least effective number of domains in a region that is some seed's worst."""
 
+    def __post_init__(self) -> None:
+        self.whole, self.draws = self.values[:, 0], self.values[:, -DRAWS:]
+        self.alone, self.without = np.hsplit(self.values[:, 1:-DRAWS], 2)
+
     def __sub__(self, other: "Resampled") -> "Resampled":
-        return Resampled(
-            self.whole - other.whole,
-            self.alone - other.alone,
-            self.without - other.without,
-            self.draws - other.draws,
-            min(self.rests_on, other.rests_on),
-        )
+        return Resampled(self.values - other.values, min(self.rests_on, other.rests_on))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +69,7 @@ class Difference(Interval):
     """The difference at each domain by itself."""
     without: pd.Series
     """The difference with each domain left out."""
+    noun: str = "domain"
 
     @property
     def ahead(self) -> int:
@@ -87,7 +84,7 @@ class Difference(Interval):
         helper = str(self.without.idxmin())
         return (
             f"positive at {self.ahead} of {count}{f', and zero at {ties}' if ties else ''}; "
-            f"{points(self.without.min())} without {'number ' * helper.isdigit()}{helper}"
+            f"{points(self.without.min())} without {f'{self.noun} ' * helper.isdigit()}{helper}"
         )
 
     def in_full(self) -> str:
@@ -95,10 +92,10 @@ class Difference(Interval):
 
 
 class Domains:
-    """One split's domains, from its counts of `domain, region, label, prediction, n`."""
+    """One split's domains, from its counts of `domain, region, label, prediction, n`. One is a `noun`."""
 
-    def __init__(self, metric: str, counts: pd.DataFrame) -> None:
-        self.metric, self.by_region = metric, metric == "worst_region_accuracy"
+    def __init__(self, metric: str, counts: pd.DataFrame, noun: str = "domain") -> None:
+        self.metric, self.noun, self.by_region = metric, noun, metric == "worst_region_accuracy"
         self.title = "accuracy" if self.by_region else metrics.TITLES[metric]
         """What the metric is called at a single domain."""
         self.sizes = counts.groupby("domain").n.sum()
@@ -107,9 +104,9 @@ class Domains:
         # Every class counts equally in macro-F1, so a domain weighs as much as its share of each class.
         shares = counts.n / counts.groupby("label").n.transform("sum").clip(lower=1e-9)
         self._weights = shares.groupby(counts.domain).sum() if metric == "macro_f1" else self.sizes
-        regions = counts.groupby("domain").region.unique() if self.by_region else []
-        nested = self.by_region and all(len(each) == 1 for each in regions)
-        self._strata = np.concatenate(list(regions)) if nested else np.zeros(len(self.sizes))
+        regions = counts.groupby("domain").region
+        nested = self.by_region and regions.nunique().max() == 1
+        self._strata = regions.first().to_numpy() if nested else np.zeros(len(self.sizes))
         one = np.eye(len(self.sizes))
         rows = [np.ones(len(one)), one, 1 - one, bootstrap(self._strata)]
         self._counted = pd.DataFrame(np.vstack(rows), columns=self.sizes.index)
@@ -117,9 +114,7 @@ class Domains:
     def resample(self, seeds: Sequence[pd.DataFrame]) -> Resampled:
         """From each seed's counts."""
         scores = np.array([metrics.resampled(self.metric, counts, self._counted) for counts in seeds])
-        whole, alone, without, draws = np.split(scores, 1 + len(self.sizes) * np.arange(3), axis=1)
-        rests_on = min(map(_domains_in_worst_region, seeds)) if self.by_region else np.inf
-        return Resampled(whole[:, 0], alone, without, draws, rests_on)
+        return Resampled(scores, min(map(_domains_in_worst_region, seeds)) if self.by_region else np.inf)
 
     def spreads(self, found: Resampled) -> list[Spread]:
         """What the luck of the domains adds to the variance of the mean over seeds: under ten, nothing."""
@@ -144,6 +139,7 @@ class Domains:
             scope=THESE_DOMAINS if seeds_alone else self.scope,
             by_domain=pd.Series(gap.alone.mean(axis=0), self.sizes.index).dropna(),
             without=pd.Series(gap.without.mean(axis=0), self.sizes.index),
+            noun=self.noun,
         )
 
 

@@ -1,6 +1,5 @@
 """How each claim is estimated from a study's scores. `claims.py` is the table of the claims."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,11 +42,6 @@ def _better(scores: Scores, rivals: list[Variant]) -> Variant:
     return best
 
 
-def _against(scores: Scores, ours: Variant, others: Iterable[Variant | None]) -> str:
-    shown = filter(None, dict.fromkeys(others))
-    return "".join(f" Against {each.title}: {scores.difference(ours, each).in_full()}." for each in shown)
-
-
 # Gao et al.
 
 
@@ -64,7 +58,8 @@ def in_distribution(scores: Scores) -> Finding:
 def beats_baselines(scores: Scores, and_control: bool = False) -> Finding:
     """Supported only against every rival, and contradicted only by the one that validation chooses."""
     (ours,) = _need(scores, scores.traits.targeted)
-    beside = _against(scores, ours, [scores.main(REFERENCE), scores.control(ours)])
+    shown = filter(None, dict.fromkeys([scores.main(REFERENCE), scores.control(ours)]))
+    beside = "".join(f" Against {each.title}: {scores.difference(ours, each).in_full()}." for each in shown)
     control = [name] if and_control and (name := scores.method(ours).control) else []
     try:
         rivals = _need(scores, *baselines(scores.kind), *control)
@@ -96,9 +91,7 @@ def beats_invariance(scores: Scores) -> Finding:
     rival, splits = _better(scores, rivals), {"ID": _id_split(scores), "OOD": "test"}
 
     def both(other: Variant) -> str:
-        return ", ".join(
-            f"{name} {scores.difference(ours, other, splits[name]).in_full()}" for name in splits
-        )
+        return ", ".join(f"{at} {scores.difference(ours, other, splits[at]).in_full()}" for at in splits)
 
     gaps = {name: scores.difference(ours, rival, split) for name, split in splits.items()}
     weaker = min(gaps, key=lambda name: (not gaps[name].high < 0, np.nan_to_num(gaps[name].low, nan=-np.inf)))
@@ -123,10 +116,11 @@ def beats_unlabelled(scores: Scores) -> Finding:
             f"from {control.title} on validation: {scores.difference(ours, rival).in_full()}."
         )
         works |= lead > 0
-    if works:
-        return Finding(scores.difference(ours, best), note)
-    why = "Neither rival beats its own control on validation, so a lead over them is no evidence."
-    return Finding(scores.difference(ours, best), f"{why} {note}", "inconclusive")
+    if not works:
+        note = (
+            f"Neither rival beats its own control on validation, so a lead over them is no evidence. {note}"
+        )
+    return Finding(scores.difference(ours, best), note, None if works else "inconclusive")
 
 
 def colour_flips(scores: Scores) -> Finding:
@@ -192,9 +186,8 @@ def weak_correlation(scores: Scores) -> Finding:
 
 
 def small_batch(scores: Scores) -> Finding:
-    small, large, equal = (
-        Variant(REFERENCE, name) for name in ("+ higher lr", "batch 64", "batch 64, equal steps")
-    )
+    names = "+ higher lr", "batch 64", "batch 64, equal steps"
+    small, large, equal = (Variant(REFERENCE, name) for name in names)
     if not {small, large} <= set(scores.variants):
         raise NotRun(f"Needs ERM's variants '{small.name}' and '{large.name}'.")
 

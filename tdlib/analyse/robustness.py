@@ -12,7 +12,8 @@ from tdlib.analyse.intervals import Spread
 from tdlib.analyse.scores import Scores, Variant
 from tdlib.methods import ON_THE_LINE
 
-_VIEWS = ("whole", "alone", "without", "draws")
+_ALL, _WHOLE = slice(None), slice(1)
+"""Columns of `Resampled.values`."""
 
 
 def probit(scores: ArrayLike) -> NDArray[np.float64]:
@@ -40,7 +41,7 @@ def fit_line(scores: Scores) -> Line | None:
     variants = tuple(filter(None, map(scores.main, ON_THE_LINE)))
     if len(variants) < 2:
         return None
-    inside, outside = (_runs(scores, variants, split) for split in (scores.id_split, "test"))
+    inside, outside = (_runs(scores, variants, split)[:, 0] for split in (scores.id_split, "test"))
     if len(inside) < 3 or np.ptp(inside) < 1e-12:
         return None
     return _least_squares(inside, outside)._replace(fitted_to=variants)
@@ -48,30 +49,28 @@ def fit_line(scores: Scores) -> Line | None:
 
 def height(scores: Scores, line: Line, variant: Variant) -> Difference:
     """The OOD score minus the line's at the same ID score. Seeds, fit and both splits' domains vary."""
-    assert scores.id_split
-    id_split, seeds = scores.id_split, scores.shared_seeds(variant)
+    id_split = scores.id_split
+    assert id_split
 
-    def heights(id_view: str, test_view: str) -> NDArray[np.float64]:
-        """With a line fitted again to each of the view's columns."""
+    def heights(id_columns: slice, test_columns: slice) -> NDArray[np.float64]:
+        """With the line fitted again in each resampling."""
 
-        def both(variants: tuple[Variant, ...]) -> list[NDArray[np.float64]]:
-            pair = _runs(scores, variants, id_split, id_view), _runs(scores, variants, "test", test_view)
-            return [each.reshape(len(each), -1) for each in pair]
+        def both(*each: Variant) -> tuple[NDArray, NDArray]:
+            return _runs(scores, each, id_split)[:, id_columns], _runs(scores, each, "test")[:, test_columns]
 
-        inside, outside = both((variant,))
-        return outside - (_least_squares(*both(line.fitted_to)) if line.fitted_to else line)(inside)
+        inside, outside = both(variant)
+        return outside - (_least_squares(*both(*line.fitted_to)) if line.fitted_to else line)(inside)
 
-    views: dict = {view: heights("whole", view) for view in _VIEWS}
-    on_test = replace(scores.resampled(variant, "test", seeds), **views | {"whole": views["whole"][:, 0]})
-    on_id = replace(scores.resampled(variant, id_split, seeds), draws=heights("draws", "whole"))
+    seeds = scores.shared_seeds(variant)
+    on_test = replace(scores.resampled(variant, "test", seeds), values=heights(_WHOLE, _ALL))
+    on_id = replace(scores.resampled(variant, id_split, seeds), values=heights(_ALL, _WHOLE))
     others = scores.domains(id_split).spreads(on_id) + _fit_spreads(scores, id_split, line, variant)
     return scores.domains("test").difference(on_test, others)
 
 
-def _runs(scores: Scores, variants: tuple[Variant, ...], split: str, view: str = "whole") -> NDArray:
+def _runs(scores: Scores, variants: tuple[Variant, ...], split: str) -> NDArray:
     """A row for each seed of each variant."""
-    each = [scores.resampled(variant, split, scores.shared_seeds(variant)) for variant in variants]
-    return np.concatenate([getattr(one, view) for one in each])
+    return np.vstack([scores.resampled(each, split, scores.shared_seeds(each)).values for each in variants])
 
 
 def _least_squares(inside: NDArray, outside: NDArray) -> Line:
@@ -84,7 +83,7 @@ def _fit_spreads(scores: Scores, id_split: str, line: Line, variant: Variant) ->
     """The variance of a fitted line at the variant's ID scores, by the delta method."""
     if not line.fitted_to:
         return []
-    x, y = (probit(_runs(scores, line.fitted_to, split)) for split in (id_split, "test"))
+    x, y = (probit(_runs(scores, line.fitted_to, split)[:, 0]) for split in (id_split, "test"))
     residual = np.square(y - line.intercept - line.slope * x).sum() / (len(x) - 2)
     at = probit(scores.by_seed(variant, id_split))
     density = np.exp(-np.square(line.intercept + line.slope * at) / 2) / np.sqrt(2 * np.pi)

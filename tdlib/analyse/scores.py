@@ -1,9 +1,9 @@
 """One dataset's records in a study, and the scores and differences that they give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,8 @@ from tdlib.kinds import KINDS, DatasetKind
 from tdlib.methods import METHODS, REFERENCE, Method
 from tdlib.selection import selecting_split
 
-_Function = TypeVar("_Function", bound=Callable)
+_remembered = lru_cache(maxsize=128)
+"""A report asks for the same scores many times. The bound lets those of earlier reports go."""
 
 
 class Variant(NamedTuple):
@@ -37,19 +38,6 @@ class Variant(NamedTuple):
 
     def by(self, selection: str) -> "Variant":
         return self._replace(selection=selection)
-
-
-def _remembered(method: _Function) -> _Function:
-    """Like `functools.cache`, but what it remembers goes with the object."""
-
-    @wraps(method)
-    def remembering(self: "Scores", *arguments: Any, **named: Any) -> Any:
-        known, key = vars(self).setdefault(f"_{method.__name__}", {}), (*arguments, *named.items())
-        if key not in known:
-            known[key] = method(self, *arguments, **named)
-        return known[key]
-
-    return cast(_Function, remembering)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,10 +165,8 @@ class Scores:
         """Each seed's folds are pooled. AUROC ranks one model's outputs, so its folds are averaged."""
         if metric == "auroc":
             return self.logged(variant, split, metric).groupby("seed").value.mean()
-        counts = self.counts(variant, split)
-        return pd.Series(
-            {seed: metrics.score(metric or self.metric, counts[seed]) for seed in counts}, dtype=float
-        )
+        counts = self.counts(variant, split).items()
+        return pd.Series({seed: metrics.score(metric or self.metric, n) for seed, n in counts}, dtype=float)
 
     def log(self, variant: Variant) -> pd.DataFrame:
         """`run, step, epoch_end, split, metric, value`, at every evaluation."""
@@ -228,7 +214,8 @@ class Scores:
     def domains(self, split: str) -> Domains:
         firsts = [next(iter(self.counts(variant, split).values())) for variant in self.variants]
         counts = pd.concat(firsts, ignore_index=True)
-        return Domains(self.metric, counts.assign(n=counts.n / len(firsts)))
+        noun = self.traits.domain_noun.replace("ies", "y").removesuffix("s")
+        return Domains(self.metric, counts.assign(n=counts.n / len(firsts)), noun)
 
     def scope(self, split: str = "test") -> str:
         return self.domains(split).scope

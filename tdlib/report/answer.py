@@ -13,12 +13,10 @@ _EVIDENCE = {"simulated": "simulated images", "real-sample": "a real sample", "w
 
 def where(scores: Scores) -> str:
     """Only an interval that resamples domains speaks of new ones."""
-    count = len(scores.domains("test").sizes)
+    count, places = len(scores.domains("test").sizes), scores.traits.domain_noun
     if scores.scope() == NEW_DOMAINS:
-        return f"At new {scores.traits.domain_noun}"
-    return (
-        f"At the {count} {scores.traits.domain_noun} held out" if count > 1 else "At the one domain held out"
-    )
+        return f"At new {places}"
+    return f"At the {count} {places} held out" if count > 1 else "At the one domain held out"
 
 
 def change(gap: Interval) -> str:

@@ -30,9 +30,8 @@ def gains(scores: Scores) -> Figure:
             panels[1].plot([low, high], [place, place], color=colour)
             panels[1].scatter(estimate, place, _area(marker), colour, marker=marker)
     panels[0].set_yticks(range(len(variants)), [short(variant.title, 36) for variant in variants])
-    panels[0].set(
-        xlabel=f"OOD test {TITLES[scores.metric]} of each seed (%)", ylim=(len(variants) - 0.5, -0.5)
-    )
+    panels[0].set_ylim(len(variants) - 0.5, -0.5)
+    panels[0].set_xlabel(f"OOD test {TITLES[scores.metric]} of each seed (%)")
     if reference:
         panels[1].axvline(0, color=GREY, linewidth=1)
         panels[1].set_xlabel(f"Minus {short(reference.title, 20)} (points, 95% interval)")
@@ -57,9 +56,8 @@ def gains_by_domain(scores: Scores, one: Variant, other: Variant) -> Figure:
         axes.axvline(0, color=GREY, linewidth=1)
         together = axes.axvline(100 * gain.estimate, color="black", linestyle="--", linewidth=1)
     panels[0].set_ylabel(f"Test {scores.traits.domain_noun} (images)")
-    title = (
-        f"{short(one.title, 36)} minus {short(other.title, 36)}, in points of {scores.domains('test').title}"
-    )
+    unit = scores.domains("test").title
+    title = f"{short(one.title, 36)} minus {short(other.title, 36)}, in points of {unit}"
     label = f"{TITLES[scores.metric]} of all together: {gain.text()}"
     result.legend([together], [label], title=title, loc="outside lower center")
     return result
@@ -158,9 +156,8 @@ def confusion(scores: Scores, variant: Variant) -> Figure:
     result.colorbar(cells, ticks=[0, 50, 100], label="% of the true class")
     if len(guesses) <= 10:
         for (y, x), share in np.ndenumerate(shares):
-            axes.text(
-                x, y, f"{share:.0f}", ha="center", va="center", color="white" if share > 55 else "black"
-            )
+            ink = "white" if share > 55 else "black"
+            axes.text(x, y, f"{share:.0f}", ha="center", va="center", color=ink)
     for axis, classes, turn in ((axes.xaxis, guesses, 90), (axes.yaxis, labels, 0)):
         names = [short(scores.classes[each]) for each in classes]
         axis.set_ticks(range(len(classes)), names, rotation=turn, fontsize=8)

@@ -61,15 +61,14 @@ def _index(folder: StudyFolder, runs: list[Run]) -> Records:
     counts = tables["confusion"].merge(tables["confusion"].drop_duplicates("run")[["run", "step"]])
     counts = counts.merge(firsts[["run", "dataset", "fold"]])
     census = counts.groupby(["dataset", "fold", "split", "domain", "label"], as_index=False).n.sum()
+    custom = table[~table.method.isin(METHODS)]
     about = {
         "title": folder.path.resolve().name,
         "about": "",
         "line": None,
         "adopted": True,
         "datasets": dict(zip(table.dataset, table.facts, strict=True)),
-        "methods": {
-            row.method: method_facts(row.spec) for row in table.itertuples() if row.method not in METHODS
-        },
+        "methods": {row.method: method_facts(row.spec) for row in custom.itertuples()},
         "runs": [row._asdict() for row in rows],
     }
     return Records(folder, about, tables | {"census": census, "colours": pd.DataFrame({"dataset": []})})
@@ -96,14 +95,10 @@ def _with_variants(runs: pd.DataFrame) -> pd.DataFrame:
     """
     values = pd.DataFrame(list(runs.shaped_by), runs.index).fillna("None")
     shared = values[[key for key in values if key in Settings.model_fields and key not in HPARAMS]]
-    apart = (values.groupby(runs.method).transform("nunique") > 1) | (shared.nunique() > 1).reindex(
-        values.columns, fill_value=False
-    )
-    names = [
-        ", ".join(f"{key} {value}" for key, value in values.loc[run, apart.loc[run]].items())
-        or DEFAULT_VARIANT
-        for run in runs.index
-    ]
+    apart = values.groupby(runs.method).transform("nunique") > 1
+    apart[shared.columns[shared.nunique() > 1]] = True
+    named = (values.loc[run, apart.loc[run]].items() for run in runs.index)
+    names = [", ".join(f"{key} {value}" for key, value in each) or DEFAULT_VARIANT for each in named]
     alike = runs.groupby([shared[key] for key in shared])
     order = {"rarity": -alike.method.transform("nunique"), "kin": alike.ngroup()}
     return runs.assign(variant=names, **order).sort_values([*order, "method", "variant", "seed", "fold"])

@@ -20,8 +20,7 @@ from tdlib.methods import REFERENCE
 from tdlib.report import contents, quoted, records, tables
 from tdlib.report.answer import answer
 from tdlib.report.loose_runs import new_index, save_index
-from tdlib.report.output import Output, Picture
-from tdlib.report.paper_tables import paper_tables
+from tdlib.report.output import Output
 from tdlib.report.records import Records
 from tdlib.report.section import Section
 from tdlib.report.style import find_fonts
@@ -47,8 +46,8 @@ class _Part(NamedTuple):
     answer: list[str]
     """Empty for an extension's dataset, whose section gives the answer."""
     quoted: str
-    table: Table
-    items: list[Table | Picture]
+    items: list
+    """Tables and pictures. The first is the table of scores."""
 
 
 def write_report(
@@ -132,26 +131,22 @@ def _part(scores: Scores, homes: dict[str, Records], output: Output, images: boo
     section = extended.section(study.folder, scores) if extended and not study.about.get("adopted") else None
     papers = not extension(scores.dataset)
 
-    table = tables.score_table(scores)
-    items: list = [table, *contents.gains(scores), *(section.items if section else ())]
-    items += [*tables.check_tables(scores), *contents.paper_figures(scores)]
-    items += [*(paper_tables(scores) if papers else ()), *contents.details(scores)]
+    shown = [output.save(scores, item) for item in contents.items(scores, section, quoting=papers)]
     for photograph in contents.photographs(scores, {run: home.folder for run, home in homes.items()}):
         if not images:
             output.withdraw(scores, photograph)
         elif photograph.path.exists():
-            items.append(photograph)
-    shown = [output.save(scores, item) for item in items]
+            shown.append(output.save(scores, photograph))
     if images and study.folder.run(run).finished:
         shown.append(contents.mistakes(scores, study.folder.run(run), step))
     said = answer(scores) if papers or not section else []
-    return _Part(scores, section, said, quoted.BESIDE.get(scores.kind, "") if papers else "", table, shown)
+    return _Part(scores, section, said, quoted.BESIDE.get(scores.kind, "") if papers else "", shown)
 
 
 def _summary(parts: list[_Part], judged: pd.DataFrame, page: Path) -> str:
     blocks = []
     for part in parts:
-        blocks.append(f"{textwrap.fill(part.table.caption, 100)}\n{part.table.text()}")
+        blocks.append(f"{textwrap.fill(part.items[0].caption, 100)}\n{part.items[0].text()}")
         blocks.append(textwrap.fill(" ".join(part.answer), 100))
         blocks.append(part.section.summary if part.section else "")
     verdicts = claims.readable(judged[judged.verdict != "not run"])

@@ -6,7 +6,6 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from cycler import cycler
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
@@ -33,7 +32,7 @@ FAMILIES = {
 _FONT = "DejaVu Sans"
 _STYLE: dict[str, Any] = {
     "font.family": [_FONT],
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -84,9 +83,8 @@ def sheet(images: Pixels, rows: Sequence[str] = (), columns: Sequence[str] = ())
     result = figure(left + across, top + tall)
     result.set_layout_engine("none")
     axes = result.add_axes((left / (left + across), 0, across / (left + across), tall / (top + tall)))
-    axes.imshow(
-        np.asarray(grid(images)), extent=(-0.5, across - 0.5, count - 0.5, -0.5), aspect=height / width
-    )
+    edges = -0.5, across - 0.5, count - 0.5, -0.5
+    axes.imshow(np.asarray(grid(images)), extent=edges, aspect=height / width)
     axes.set_yticks(range(len(rows)), names)
     axes.set_xticks(range(len(columns)), columns, fontsize=8)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)

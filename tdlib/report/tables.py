@@ -78,8 +78,14 @@ def score_table(scores: Scores) -> Table:
 
 def check_tables(scores: Scores) -> Iterator[Table]:
     """What each gain is owed to."""
-    made = (make(scores) for make in (_controls, _class_mix, _compute, _above_the_line))
-    return (table for table in made if table and table.cells)
+    made = [_controls(scores)]
+    if scores.reference:
+        made.append(_class_mix(scores, scores.reference))
+    if any(scores.method(each).pretrain_stage for each in scores.variants):
+        made.append(_compute(scores))
+    if "above-the-line" in scores.traits.figures and (line := robustness.fit_line(scores)):
+        made.append(_above_the_line(scores, line))
+    return (table for table in made if table.cells)
 
 
 def _controls(scores: Scores) -> Table:
@@ -94,9 +100,7 @@ def _controls(scores: Scores) -> Table:
     return Table.of("controls", caption, rows)
 
 
-def _class_mix(scores: Scores) -> Table | None:
-    if not (reference := scores.reference):
-        return None
+def _class_mix(scores: Scores, reference: Variant) -> Table:
     ways = {"From the overall mix": False}
     if len(scores.domains("test").sizes) > 1:
         ways["From each domain's mix"] = True
@@ -113,9 +117,7 @@ def _class_mix(scores: Scores) -> Table | None:
     return Table.of("class-mix", caption, rows)
 
 
-def _compute(scores: Scores) -> Table | None:
-    if not any(scores.method(each).pretrain_stage for each in scores.variants):
-        return None
+def _compute(scores: Scores) -> Table:
     images = pd.Series({each.title: scores.compute(each).images for each in scores.variants}).dropna()
     cells = [[title, f"{n:,.0f}", f"{n / images.min():.1f}"] for title, n in images.items()]
     caption = (
@@ -125,14 +127,9 @@ def _compute(scores: Scores) -> Table | None:
     return Table("compute", caption, ["Method", "Images trained on", "Times the least"], cells)
 
 
-def _above_the_line(scores: Scores) -> Table | None:
-    if "above-the-line" not in scores.traits.figures or not (line := robustness.fit_line(scores)):
-        return None
-    rows = (
-        {"Method": each.title}
-        | _cells(scores, "Above the ID–OOD line", robustness.height(scores, line, each))
-        for each in scores.variants
-    )
+def _above_the_line(scores: Scores, line: robustness.Line) -> Table:
+    heights = {each.title: robustness.height(scores, line, each) for each in scores.variants}
+    rows = ({"Method": name} | _cells(scores, "Above the ID–OOD line", heights[name]) for name in heights)
     caption = (
         "Effective robustness: how far each method's OOD score lies above what its ID score predicts, "
         f"on {_in_points(scores)}. {_intervals(scores)} The intervals include the uncertainty of the line."

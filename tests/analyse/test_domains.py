@@ -78,12 +78,12 @@ def test_scores_at_and_without_each_domain_are_those_of_its_images(seed):
             assert value[0, place] == pytest.approx(expected)
 
 
-def test_ties_are_counted_and_a_number_is_named_as_one():
+def test_ties_are_counted_and_a_numbered_domain_is_named_by_its_kind():
     scores = records({"flip": steady(np.array([0.8, 0.5, 0.4])), "erm": steady(np.full(3, 0.5))})
     scores = replace(scores, confusion=scores.confusion.assign(domain=scores.confusion.domain.str[1:]))
     assert (
         scores.difference(*scores.variants).beside()
-        == "positive at 1 of 3, and zero at 1; −5.0 without number 0"
+        == "positive at 1 of 3, and zero at 1; −5.0 without camera 0"
     )
 
 
