@@ -56,7 +56,8 @@ def test_a_browser_shows_the_advice_first_and_every_name_as_text(study):
         page.on("request", lambda request: fetched.append(request.url))
         page.goto((study / "report.html").as_uri())
         text = page.inner_text("body")
-        assert text.split("\n\n")[0] == "<u>Mine</u>" and text.split("\n\n")[1].startswith("Use ")
+        assert text.split("\n\n")[:2] == ["<u>Mine</u>", page.inner_text("#advice strong")]
+        assert page.inner_text("#advice").startswith(("Use ", "No model is recommended."))
         assert all(name in text for name in [*LABELS, *DOMAINS, VARIANT, "<img src=x"])
         assert page.locator("script, b, i, u").count() == 0 and page.evaluate("window.ran") is None
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
