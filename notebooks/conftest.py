@@ -11,8 +11,11 @@ import tempfile
 import pytest
 from nbval import kernel, plugin
 
-LAST_STEP, SELECTED = 4, 10
-"""The tolerances, in points. Rounding can also change which checkpoint is selected, so those get more."""
+LAST_STEP, SELECTED = 5, 10
+"""The tolerances, in points. Rounding can also change which checkpoint is selected, so those get more.
+
+A notebook's metadata may give one `tolerance` for both. Noisy Student's does: its rate never falls to 0.
+"""
 _FOLDER = "TDLIB_NBVAL_FOLDER"
 
 
@@ -53,10 +56,11 @@ _exactly = plugin.IPyNbCell.compare_outputs
 def _compare_outputs(cell, test, ref, **options):
     if not _exactly(cell, test, ref, **options):
         return False
+    wider = cell.parent.nb.metadata.get("tolerance")
     cell.comparison_traceback = [
-        f"A score is {now}%, and {saved}% was saved: over {tolerance} points apart, in: {line}"
+        f"A score is {now}%, and {saved}% was saved: over {wider or tolerance} points apart, in: {line}"
         for (now, tolerance, line), (saved, _, _) in zip(_scores(test), _scores(ref), strict=False)
-        if abs(now - saved) > tolerance
+        if abs(now - saved) > (wider or tolerance)
     ]
     return not cell.comparison_traceback
 

@@ -361,7 +361,7 @@ def test_a_changed_sweep_is_refused_or_trained_and_never_overwrites_the_last(tmp
 
 def test_a_faulty_manifest_gives_a_list_of_its_faults(tmp_path):
     (tmp_path / "survey.csv").write_text("path,label,domain\nabsent.png,fox,north\n")
-    with pytest.raises(InputError, match=r"Faults: 1\n  absent.png"):
+    with pytest.raises(InputError, match=r"1 fault:\n  absent.png"):
         Reader("90_your_own_images").play({"data": str(tmp_path / "survey.csv"), "out": str(tmp_path)})
 
 

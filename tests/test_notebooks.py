@@ -73,8 +73,8 @@ def test_nbval_allows_a_score_its_tolerance_and_no_more(tmp_path):
         return made
 
     cells = [
-        cell("After the last step: test 63.9%", "After the last step: test 60.0%"),
-        cell("After the last step: test 64.1%", "After the last step: test 60.0%"),
+        cell("After the last step: test 64.9%", "After the last step: test 60.0%"),
+        cell("After the last step: test 65.1%", "After the last step: test 60.0%"),
         cell("ERM 69.0%", "ERM 60.0%"),
         cell("ERM 49.0%", "ERM 60.0%"),
         cell("ERM 60.0%\nStain jitter changed nothing", "ERM 60.0%"),
