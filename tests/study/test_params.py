@@ -123,7 +123,8 @@ def test_the_studies_have_the_papers_seeds_and_methods(tmp_path, slices):
     assert untuned == {"foreground_only", "randaugment", "cutout", "mixup", "cutmix", "lisa"}
     assert set(Counter(run["method"] for run in planned("paper-iwildcam", tmp_path, True)).values()) == {10}
     papers = {name for name, method in METHODS.items() if method.family != "beyond"}
-    assert {run["method"] for run in planned("simulated", tmp_path)} == papers and len(papers) == 23
+    simulated = {run["method"] for run in planned("simulated", tmp_path)}
+    assert simulated == papers | {"stain_norm", "haze"} and len(papers) == 23
     assert len(planned("quick", tmp_path)) == 27
 
 
