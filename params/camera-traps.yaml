@@ -5,7 +5,7 @@ pretrained: true
 probe: true
 with_probe:
   model: vit_small_patch14_dinov2.lvd142m
-  size: 224x168
+  size: 336x252
   views: 1
   steps: 300
   batch_size: 64
