@@ -18,7 +18,11 @@ from typing import Any
 from tdlib.errors import InputError
 
 LIBRARY = Path(__file__).parent
-INSTALLED = tuple(Path(sysconfig.get_path(each)) for each in ("stdlib", "purelib", "platlib"))
+INSTALLED = (
+    *(Path(sysconfig.get_path(each)) for each in ("stdlib", "purelib", "platlib")),
+    *(Path(each) for each in sys.path[1:] if each and any(Path(each).glob("*.dist-info"))),
+)
+"""Where pip has put packages. On a cluster, or with `--user`, that is outside the environment too."""
 _FOLLOWED = ("augment", "tensors", "train.objectives", "train.samplers", "data.sim", "data.boxes")
 """The modules that methods and simulators are made of. What they use from any other counts by its name."""
 _PROSE = {"CREDIT"}
