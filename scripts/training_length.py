@@ -13,7 +13,6 @@ import pandas as pd
 
 from tdlib.data import load_dataset
 from tdlib.files import write_table
-from tdlib.run import prepare
 from tdlib.study.params import Config, read_study
 from tdlib.train import train
 
@@ -24,8 +23,8 @@ def validation_scores(config: Config, lengths: list[int], data: Path | None, out
     for length in lengths:
         by_epochs = usual.epochs and {"epochs": length, "lr_decay": usual.lr_decay ** (usual.epochs / length)}
         for seed in range(config.seeds):
-            prepared = prepare(config.settings(seed=seed, **by_epochs or {"steps": length}), dataset)
-            scores = train(prepared.settings, prepared.dataset, out / "runs").scores()
+            settings = config.settings(seed=seed, **by_epochs or {"steps": length})
+            scores = train(settings, dataset, out / "runs").scores()
             value = scores.set_index(["split", "metric"]).value["val", dataset.metric]
             rows.append({"method": usual.method, "length": length, "seed": seed, "val": value})
     return pd.DataFrame(rows)

@@ -33,7 +33,7 @@ from tdlib.train.scoring import domain_classifier
 Progress = Callable[[Settings, int, int], None]
 _NAN_CHECK_STEPS = 200
 _CUDNN_STEPS = 10_000
-"""cuDNN takes seconds to time its algorithms, which only a run of this length wins back."""
+"""cuDNN times its algorithms only for a run this long, since that has a cost. The length is a guess."""
 
 
 def train(
