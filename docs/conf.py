@@ -1,5 +1,6 @@
 """How `make docs` builds the README, the manual and the saved notebooks into one site."""
 
+import re
 from typing import Any
 
 project, html_title, html_theme = "Targeted augmentations", "Targeted augmentations", "furo"
@@ -9,11 +10,9 @@ root_doc = "README"
 include_patterns = ["README.md", "docs/*.md", "notebooks/*.ipynb"]
 exclude_patterns = [".*", "outputs", "tests", "**/outputs"]
 myst_enable_extensions = ["dollarmath"]
-myst_heading_anchors = 3
+myst_heading_anchors = 4
 nb_execution_mode = "off"  # nbval checks that the saved outputs are current.
 
-_MANUAL = """terms evidence studies claims own-images own-formats library wilds clusters settings speed
-differences formats developing"""
 _CONTENTS = """
 ```{toctree}
 :hidden:
@@ -33,6 +32,6 @@ notebooks/*
 def setup(app: Any) -> None:
     def add_contents(app: Any, name: str, source: list[str]) -> None:
         if name == root_doc:
-            source[0] += _CONTENTS % "\n".join(f"docs/{page}" for page in _MANUAL.split())
+            source[0] += _CONTENTS % "\n".join(re.findall(r"(?m)^\| \[.*?]\((docs/.*?)\.md\)", source[0]))
 
     app.connect("source-read", add_contents)

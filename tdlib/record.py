@@ -1,4 +1,4 @@
-"""A run's folder: what training writes and analysis reads. `docs/formats.md` describes it."""
+"""A run's folder: what training writes and analysis reads. `docs/studies.md` describes it."""
 
 from codecs import BOM_UTF8
 from dataclasses import dataclass, field

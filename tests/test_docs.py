@@ -35,7 +35,7 @@ def test_the_manual_has_a_true_row_for_every_setting_method_study_and_claim():
             *((name, f"/{method.notebook}.ipynb") for name, method in METHODS.items()),
         ],
         "docs/studies.md": [(path.stem, "") for path in ROOT.glob("params/*.yaml")],
-        "docs/claims.md": [(name, "") for name in CLAIMS],
+        "docs/evidence.md": [(name, "") for name in CLAIMS],
     }
     missing = [
         (path, name)
@@ -58,10 +58,9 @@ def test_links_lead_somewhere(path):
 
 def test_the_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", page("docs/library.md"), re.DOTALL)),
-        {"__name__": "__main__"},
-    )
+    blocks = re.findall(r"```python\n(.*?)```", page("docs/library.md"), re.DOTALL)
+    # The loops that are left out need a user's images, and tests/own runs them.
+    exec("\n".join(block for block in blocks if "optimizer" not in block), {"__name__": "__main__"})
     assert example("docs/library.md", "yaml") == page("examples/posterise.yaml")
     printed = capsys.readouterr().out
     assert "macro_f1" in printed and "mine" in printed

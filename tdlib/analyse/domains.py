@@ -1,4 +1,4 @@
-"""The domain is the unit: how a score depends on which domains were tested. See `docs/claims.md`."""
+"""The domain is the unit: how a score depends on which domains were tested. See `docs/evidence.md`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

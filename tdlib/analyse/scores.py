@@ -42,7 +42,7 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """`docs/formats.md` describes the tables."""
+    """`docs/studies.md` describes the tables."""
 
     name: str
     kind: str

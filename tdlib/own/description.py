@@ -42,7 +42,7 @@ class Join(Checked, frozen=True):
 
 
 class Description(Checked, frozen=True):
-    """With only a `source`, it reads as that path would. docs/own-formats.md explains each key."""
+    """With only a `source`, it reads as that path would. docs/own-images.md explains each key."""
 
     source: _Place
     images: _Place | None = None

@@ -2,8 +2,8 @@
 
     python tests/analyse/null_studies.py
 
-prints the table of docs/claims.md. An interval errs in either direction, and these studies are symmetric, so
-the share that is wrongly supported is taken as half of the share that is wrongly decided.
+prints the table of docs/evidence.md. An interval errs in either direction, and these studies are symmetric,
+so the share that is wrongly supported is taken as half of the share that is wrongly decided.
 """
 
 import numpy as np

@@ -256,7 +256,7 @@ def test_the_check_warns_of_them(tmp_path, rows):
 
 
 def test_the_manual_s_description_works_and_every_key_is_explained(tmp_path, rows, described):
-    manual = (Path(__file__).parents[2] / "docs/own-formats.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/own-images.md").read_text(encoding="utf-8")
     assert [key for key in Description.model_fields if f"| `{key}` |" not in manual] == []
     write_csv(
         tmp_path / "photos.csv",

@@ -184,7 +184,8 @@ def test_new_images_get_the_stains_of_training(tmp_path, monkeypatch, stains_fro
 
 
 def test_the_manual_s_own_loop_runs(trained, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/own-images.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/library.md").read_text(encoding="utf-8")
+    manual = manual.partition("## In your own PyTorch loop")[2].partition("\n## ")[0]
     monkeypatch.chdir(trained[0])
     model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten(), torch.nn.Linear(12, 3))
     loader = [(torch.randint(256, (4, 3, 8, 8), dtype=torch.uint8), torch.tensor([0, 1, 2, 0]))]
