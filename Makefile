@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: replicate real test test-quick test-slurm test-wheel lint lab notebooks answers docs
+.PHONY: replicate real test test-quick test-site test-slurm test-wheel lint lab notebooks answers docs
 
 replicate: $(READY)
 	$(BIN)/tdlib replicate quick
@@ -18,6 +18,9 @@ test: $(READY)
 
 test-quick: $(READY)
 	$(BIN)/pytest -m "not slow"
+
+test-site: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/browser
 
 test-slurm: $(READY)
 	scripts/with_slurm.sh $(BIN)/pytest tests/slurm
@@ -35,8 +38,7 @@ lab: $(READY)
 	$(BIN)/jupyter lab --LabApp.app_settings_dir=docs/lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
 
 docs: $(READY)
-	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . outputs/site
-	cp outputs/site/README.html outputs/site/index.html
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --write-all --conf-dir docs . outputs/site
 	@echo "The site is outputs/site/index.html"
 
 notebooks: $(READY)
