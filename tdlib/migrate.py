@@ -25,13 +25,13 @@ from tdlib.settings import NOT_IDENTITY, Settings
 FORMAT = 3
 UNCHANGED = {
     "erm": "ac507453a2ab4a07",
-    "flip": "069a500ea6baf558",
+    "flip": "bc9f52e0ceccaf75",
     "copy_paste_same_y": "343b4781709a4bfa",
     "copy_paste_all": "8c8670ddfbcd2dd2",
     "foreground_only": "c6ecb2100337cad4",
     "stain_jitter": "f4b0b388036f6781",
     "colour_jitter": "4493ba0a0f10e047",
-    "randaugment": "dfc0e4eb2b58dfed",
+    "randaugment": "c63fc97795157ba4",
     "cutout": "47c020efe7f4f873",
     "mixup": "2b760b167b51c8fe",
     "cutmix": "7597d4d482fd5579",

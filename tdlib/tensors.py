@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 _CACHE_PIXELS = 2**17
 
@@ -43,6 +44,45 @@ def each_piece(images: Tensor, chosen: NDArray[np.intp], new: Callable[[Tensor, 
         else:
             index = send(places, images.device)
             images[index] = new(images[index], at)
+
+
+def mirrored(images: Tensor, which: NDArray[np.bool_]) -> Tensor:
+    """`torch.where(which, images.flip(-1), images)`. A CPU writes each image once."""
+    if not images.is_cpu:
+        return torch.where(send(which, images.device)[:, None, None, None], images.flip(-1), images)
+    result = np.empty(images.shape, np.uint8)
+    for new, old, flips in zip(result, images.numpy(), which, strict=True):
+        new[:] = torch.from_numpy(old).flip(-1).numpy() if flips else old
+    return torch.from_numpy(result)
+
+
+def histograms(images: Tensor) -> Tensor:
+    """For each image and channel, how many pixels have each of the 256 levels."""
+    planes = images.flatten(2)
+    if images.is_cpu:
+        return torch.stack([plane.bincount(minlength=256) for plane in planes.flatten(0, 1)]).view(-1, 3, 256)
+    levels = planes.long()
+    return levels.new_zeros(len(images), 3, 256).scatter_add_(2, levels, torch.ones_like(levels))
+
+
+def look_up(tables: Tensor, images: Tensor) -> Tensor:
+    """`tables.gather(2, images)`, with 256 bytes for each image and channel. A CPU needs no int64 for it."""
+    if not images.is_cpu:
+        return tables.gather(2, images.flatten(2).long()).view(images.shape)
+    result = np.empty(images.shape, np.uint8)
+    planes = (each.reshape(3 * len(images), -1) for each in (result, images.numpy(), tables.numpy()))
+    for new, old, table in zip(*planes, strict=True):
+        new[:] = bytearray(old).translate(table.tobytes())
+    return torch.from_numpy(result)
+
+
+def slid(images: Tensor, rows: NDArray[np.intp], starts: NDArray[np.intp]) -> Tensor:
+    """Row y of image n is `images[n, :, rows[n, y], starts[n, y]:]`, with black outside. For a CPU."""
+    (count, _, height, width), margin = images.shape, int(abs(starts).max())
+    windows = pad(images, (margin, margin, 1, 1)).unfold(3, width, 1).numpy()
+    image, channel, _ = np.ogrid[:count, :3, :1]
+    rows, starts = rows.clip(-1, height)[:, None] + 1, starts[:, None] + margin
+    return torch.from_numpy(np.ascontiguousarray(windows[image, channel, rows, starts]))
 
 
 def layout_for(device: torch.device) -> torch.memory_format:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tdlib.data.dataset import Rows
-from tdlib.tensors import each_piece, to_bytes
+from tdlib.tensors import each_piece, mirrored, to_bytes
 
 
 def blend(images: Tensor, others: Tensor, weight: Tensor) -> Tensor:
@@ -86,3 +86,8 @@ class Flip(Augmentation):
     """The authors' flip alone: an image is mirrored with probability `p` / 2."""
 
     flips = True
+
+    def __call__(self, images: Tensor, rows: ArrayLike | None = None, rng: Generator | None = None) -> Tensor:
+        batch = as_batch(images)
+        gate, mirror = stream(rng).random((2, len(batch)))
+        return mirrored(batch, (gate < self.p) & (mirror < 0.5)).view(images.shape)

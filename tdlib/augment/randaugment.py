@@ -10,38 +10,54 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from tdlib.augment.base import Augmentation, blend
+from tdlib.augment.base import Augmentation
 from tdlib.data.dataset import Rows
-from tdlib.tensors import each_piece, send
+from tdlib.tensors import each_piece, histograms, look_up, send, slid, to_bytes
 
 
 def _each(amounts: NDArray, images: Tensor) -> Tensor:
     return send(amounts, images.device)[:, None, None, None]
 
 
-def _from_torchvision(name: str, images: Tensor, _: NDArray) -> Tensor:
-    from torchvision.transforms.v2 import functional  # Seconds to import, and only these two need it.
-
-    return getattr(functional, name)(images)
-
-
-def _grey(images: Tensor) -> Tensor:
-    red, green, blue = images.float().split(1, dim=1)
-    return red.mul_(0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114).round_()
+def _autocontrast(images: Tensor, _: NDArray) -> Tensor:
+    """Stretches each channel from 0 to 255. A flat one stays."""
+    low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
+    span = torch.where(high > low, (high - low) * (1 / 255), 1)
+    return (images - low * (high > low)).float().div_(span).short().byte()
 
 
-def _smooth(images: Tensor) -> Tensor:
+def _equalize(images: Tensor, _: NDArray) -> Tensor:
+    """A level becomes its rank, counted in 255ths of the pixels that are darker than the brightest."""
+    counts = histograms(images)
+    darker = counts.cumsum(2) - counts
+    step = (darker * (counts > 0)).amax(2, keepdim=True) // 255
+    ranks = ((darker + step // 2) // step.clamp(min=1)).clamp_(max=255)
+    return look_up(torch.where(step > 0, ranks, torch.arange(256, device=images.device)).byte(), images)
+
+
+def _grey(pixels: Tensor) -> Tensor:
+    red, green, blue = pixels.split(1, dim=1)
+    return (red * 0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114).round_()
+
+
+def _flat(pixels: Tensor) -> Tensor:
+    """The mean grey, as a whole row, since a CPU blends with a single number more slowly."""
+    return _grey(pixels).mean((2, 3), keepdim=True).round_().repeat(1, 1, 1, pixels.shape[3])
+
+
+def _smooth(pixels: Tensor) -> Tensor:
     """The 3×3 mean with five times the weight at the centre. The border stays."""
-    pixels = images.float()
     across = (pixels[..., :-2] + pixels[..., 1:-1]).add_(pixels[..., 2:])
     total = (across[..., :-2, :] + across[..., 1:-1, :]).add_(across[..., 2:, :])
-    pixels[..., 1:-1, 1:-1].mul_(4).add_(total).div_(13)
-    return pixels
+    smooth = pixels.clone()
+    torch.div(total.add_(pixels[..., 1:-1, 1:-1], alpha=4), 13, out=smooth[..., 1:-1, 1:-1])
+    return smooth
 
 
 def _enhance(dull: Callable[[Tensor], Tensor], images: Tensor, factor: NDArray) -> Tensor:
-    """A blend with a dull version of the image: black, grey, flat or blurred."""
-    return blend(images, dull(images).expand(images.shape).contiguous(), _each(factor, images))
+    """A blend with a dull version of the image: grey, flat or blurred."""
+    pixels = images.float()
+    return to_bytes(torch.lerp(dull(pixels), pixels, _each(factor, images), out=pixels))
 
 
 def _solarize(images: Tensor, threshold: NDArray) -> Tensor:
@@ -63,6 +79,17 @@ def _warp(matrix: Callable[..., list], images: Tensor, amounts: NDArray) -> Tens
     return pad(images, (1, 1, 1, 1)).flatten(2).gather(2, source).view(images.shape)
 
 
+def _slide(matrix: Callable[..., list], images: Tensor, amounts: NDArray) -> Tensor:
+    """`_warp`, for a matrix that moves rows whole. A CPU copies them so, unless rounding would break one."""
+    height, width = images.shape[2:]
+    matrices = np.array([matrix(amount, width, height) for amount in amounts], np.float32)
+    _, b, c, _, _, f = matrices.T[..., None]
+    y = np.arange(height, dtype=np.float32) + 0.5
+    rows, first, last = np.floor([y + f, 0.5 + (b * y + c), width - 0.5 + (b * y + c)]).astype(np.intp)
+    whole = images.is_cpu and (last - first == width - 1).all()
+    return slid(images, rows, first) if whole else _warp(matrix, images, amounts)
+
+
 def _turn(degrees: float, width: int, height: int) -> list:
     cos, sin, x, y = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), width / 2, height / 2
     return [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y]
@@ -70,19 +97,19 @@ def _turn(degrees: float, width: int, height: int) -> list:
 
 OPERATIONS: dict[str, tuple[Callable[[Tensor, NDArray], Tensor], float, float]] = {
     # Each has the range of its magnitude.
-    "autocontrast": (partial(_from_torchvision, "autocontrast"), 0, 0),
-    "equalize": (partial(_from_torchvision, "equalize"), 0, 0),
-    "brightness": (partial(_enhance, torch.zeros_like), 0.05, 0.95),
+    "autocontrast": (_autocontrast, 0, 0),
+    "equalize": (_equalize, 0, 0),
+    "brightness": (lambda x, factor: to_bytes(x.float().mul_(_each(factor, x))), 0.05, 0.95),
     "colour": (partial(_enhance, _grey), 0.05, 0.95),
-    "contrast": (partial(_enhance, lambda x: _grey(x).mean((2, 3), keepdim=True).round_()), 0.05, 0.95),
+    "contrast": (partial(_enhance, _flat), 0.05, 0.95),
     "sharpness": (partial(_enhance, _smooth), 0.05, 0.95),
     "posterize": (lambda x, bits: x & _each((256 - 2 ** (8 - bits.astype(int))).astype(np.uint8), x), 4, 8),
     "solarize": (_solarize, 0, 256),
     "rotate": (partial(_warp, _turn), -30, 30),
-    "shear_x": (partial(_warp, lambda by, w, h: [1, by, 0, 0, 1, 0]), -0.3, 0.3),
+    "shear_x": (partial(_slide, lambda by, w, h: [1, by, 0, 0, 1, 0]), -0.3, 0.3),
     "shear_y": (partial(_warp, lambda by, w, h: [1, 0, 0, by, 1, 0]), -0.3, 0.3),
-    "translate_x": (partial(_warp, lambda by, w, h: [1, 0, by * w, 0, 1, 0]), -0.3, 0.3),
-    "translate_y": (partial(_warp, lambda by, w, h: [1, 0, 0, 0, 1, by * h]), -0.3, 0.3),
+    "translate_x": (partial(_slide, lambda by, w, h: [1, 0, by * w, 0, 1, 0]), -0.3, 0.3),
+    "translate_y": (partial(_slide, lambda by, w, h: [1, 0, 0, 0, 1, by * h]), -0.3, 0.3),
 }
 
 

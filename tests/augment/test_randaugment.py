@@ -70,3 +70,21 @@ def test_each_image_draws_k_operations_with_replacement_and_its_own_magnitudes(m
 def test_no_operations_at_all_is_refused():
     with pytest.raises(ValueError, match="k is"):
         RandAugment(k=0)
+
+
+@pytest.mark.parametrize("name", PILLOW)
+@pytest.mark.parametrize("size", [(1, 1), (2, 5), (37, 300)])
+def test_a_cpus_shortcuts_give_what_a_gpus_lines_give(name, size, monkeypatch):
+    operation, low, high = OPERATIONS[name]
+    images, amounts = 20 + noise(6, 3, *size) // 2, rng().uniform(low, high, 6)
+    quick = operation(images, amounts)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert torch.equal(quick, operation(images, amounts))
+
+
+def test_a_shift_that_rounding_would_break_is_the_same_on_a_cpu_as_on_a_gpu(monkeypatch):
+    operation, images, amounts = OPERATIONS["translate_x"][0], noise(1, 3, 2, 448), np.array([3.499997 / 448])
+    quick = operation(images, amounts)
+    assert torch.equal(quick[..., :9], images[..., 3:12]) and torch.equal(quick[..., 400], images[..., 404])
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert torch.equal(quick, operation(images, amounts))
