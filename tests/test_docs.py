@@ -3,10 +3,11 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import settings_page
 import yaml
 
 from tdlib.analyse.claims import CLAIMS
-from tdlib.data.sources import SOURCES
+from tdlib.data.sources import dataset_names
 from tdlib.methods import METHODS
 from tdlib.settings import Settings
 from tdlib.study.params import read_study
@@ -22,29 +23,22 @@ def example(name, language):
     return re.search(rf"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
 
 
-def rows(name):
-    """A page's table rows, by each name in their first cell."""
-    found = [line.split("|")[1:] for line in page(name).splitlines() if line.startswith("|")]
-    return [(key, "|".join(cells)) for cells in found for key in re.findall("`(.*?)`", cells[0])]
+def test_the_tables_of_settings_are_those_of_the_code():
+    assert page("docs/settings.md") == settings_page.rewritten(), "Run python scripts/settings_page.py"
 
 
-def test_the_manual_has_a_true_row_for_every_setting_method_study_and_claim():
+def test_the_manual_names_every_setting_method_dataset_study_and_claim():
     expected = {
-        "docs/settings.md": [
-            *((name, field.description) for name, field in Settings.model_fields.items()),
-            *((name, f"/{method.notebook}.ipynb") for name, method in METHODS.items()),
-        ],
-        "docs/studies.md": [(path.stem, "") for path in ROOT.glob("params/*.yaml")],
-        "docs/evidence.md": [(name, "") for name in CLAIMS],
+        "docs/settings.md": [*Settings.model_fields, *METHODS, *dataset_names()],
+        "docs/studies.md": [path.stem for path in ROOT.glob("params/*.yaml")],
+        "docs/evidence.md": CLAIMS,
     }
-    missing = [
-        (path, name)
-        for path, wanted in expected.items()
-        for name, words in wanted
-        if not any(key == name and words in row for key, row in rows(path))
-    ]
-    assert missing == []
-    assert [name for name in SOURCES if f"`{name}`" not in page("docs/settings.md")] == []
+    assert [name for path, names in expected.items() for name in names if f"`{name}`" not in page(path)] == []
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    listed = re.findall(r"^\| \[.*?]\(docs/(.*?)\)", page("README.md").partition("## The manual")[2], re.M)
+    assert sorted(listed) == sorted(path.name for path in ROOT.glob("docs/*.md"))
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,7 +57,9 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
     exec("\n".join(block for block in blocks if "optimizer" not in block), {"__name__": "__main__"})
     assert example("docs/library.md", "yaml") == page("examples/posterise.yaml")
     printed = capsys.readouterr().out
-    assert "macro_f1" in printed and "mine" in printed
+    assert (
+        "mine" in printed and "sim-hospitals-stain_jitter-" in printed and "sim-hospitals-darken-" in printed
+    )
     Path("mine.yaml").write_text(example("docs/studies.md", "yaml"))
     found = [(each.variant.name, each.seeds) for each in read_study("mine.yaml").configs]
     assert found == [("default", 10), ("weak", 5), ("strong", 5)]

@@ -73,7 +73,7 @@ def earlier_hashes(dataset, method, **given):
 
 @pytest.mark.parametrize("name", REUSED.split())
 def test_a_method_that_is_unchanged_finds_its_runs(name):
-    """If this fails after an edit, see "Keeping earlier releases' work" in docs/library.md."""
+    """If this fails after an edit, see "Keeping users' runs" in docs/library.md."""
     simulator, method, hashed = name.split("-")
     assert hashed in earlier_hashes(f"sim-{simulator}", method)
 
