@@ -2,9 +2,14 @@
 
 import hashlib
 import json
+import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
+
+import yaml
 
 from tdlib.codehash import digest
 from tdlib.errors import InputError, match_name
@@ -12,6 +17,8 @@ from tdlib.errors import InputError, match_name
 SMALL_CNN, HUB, LOCAL = "small_cnn", "hf-hub:", "local-dir:"
 _HUB_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".pth", ".tar")
+_LAYER = re.compile(r"(torch\.nn|timm\.layers)\.[A-Z]\w*")
+"""No other name is imported, since a stranger's `run.json` may hold any."""
 
 
 class Scale(NamedTuple):
@@ -70,10 +77,39 @@ def config_path(model: str) -> Path | None:
     return Path(model.removeprefix(LOCAL), "config.json") if model.startswith(LOCAL) else None
 
 
-def layout(model: str) -> dict[str, Any]:
-    """What some models, such as UNI, state at the top of `config.json`, where timm does not look."""
+def revision(model: str) -> str:
+    """The commit that a model from the hub is at. The hub's cache names its folder so."""
+    return path.parent.name if model.startswith(HUB) and (path := config_path(model)) else ""
+
+
+def arguments_text(given: Any) -> str | None:
+    """Keyword arguments for timm, from a mapping or from YAML, as JSON in one spelling."""
+
+    def typed(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(typed, value))
+        with suppress(ValueError):
+            return json.loads(str(value).lower().replace("none", "null"))
+        if not re.fullmatch(r"\w*", str(value)) and not _LAYER.fullmatch(str(value)):
+            raise ValueError(f"{value} is not a number, a word, or a class in torch.nn or timm.layers")
+        return value
+
+    with suppress(yaml.YAMLError):
+        given = yaml.load(given, yaml.BaseLoader) if isinstance(given, str) else given
+    if not isinstance(given := given or {}, dict):
+        raise ValueError("it must be like {init_values: 1e-5}")
+    if any(str(key).startswith(("pretrained", "checkpoint")) for key in given):
+        raise ValueError("the settings model and pretrained choose the weights")
+    return json.dumps({key: typed(given[key]) for key in sorted(given)}) if given else None
+
+
+def arguments(model: str, given: str | None) -> dict[str, Any]:
+    """For timm: those `given`, and what UNI states at the top of `config.json`, where timm does not look."""
     stated = json.loads(path.read_bytes()) if (path := config_path(model)) else {}
-    return {key: stated[key] for key in ("init_values", "dynamic_img_size") if key in stated}
+    return {key: stated[key] for key in ("init_values", "dynamic_img_size") if key in stated} | {
+        key: resolve_name(value) if _LAYER.fullmatch(str(value)) else value
+        for key, value in json.loads(given or "{}").items()
+    }
 
 
 def input_scale(model: str, pretrained: bool) -> Scale:

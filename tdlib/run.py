@@ -34,7 +34,8 @@ _LACKS: dict[Need, str] = {
     "{unlabelled}; or leave it out.",
 }
 _BLIND_CUTOUT = "A box-aware {method} needs boxes, and {dataset} has none. {remedy}; or set box_aware=false."
-_PRETRAINING_SHARES = {"dataset", "size", "model", "pretrained", "frozen", "probe", "views", "precision"}
+_OF_THE_BACKBONE = {"model", "model_args", "pooling", "pretrained", "frozen"}
+_PRETRAINING_SHARES = {"dataset", "size", *_OF_THE_BACKBONE, "probe", "views", "precision"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +174,8 @@ def restore(run: Run) -> Settings:
             part["source"] = codehash.of_files(files)
     if not values["probe"] and run.model_path.exists():
         values["model"] = f"{backbones.LOCAL}{run.model_path}"
+    elif metadata.get("revision"):
+        values["model"] = f"{values['model'].partition('@')[0]}@{metadata['revision']}"
     if values["probe"] and metadata["backbone"] not in (
         "",
         backbones.weights_hash(values["model"], values["pretrained"]),

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from tdlib.backbones import located, names_weights
+from tdlib.backbones import arguments_text, located, names_weights
 from tdlib.data.sources import SOURCES, dataset_names, source
 from tdlib.definition import Definition, method_named
 from tdlib.errors import InputError, bad_value, match_name
@@ -58,6 +58,10 @@ class Settings(BaseModel):
     """`small_cnn`, a network of four convolutions, or any model that the library timm knows."""
     pretrained: bool = False
     """Start from the weights of `model`. Unless it is set, a `model` that names its weights turns it on."""
+    model_args: Annotated[str | None, BeforeValidator(arguments_text)] = None
+    """Keyword arguments for timm, such as `{init_values: 1e-5, act_layer: torch.nn.SiLU}`."""
+    pooling: Literal["class", "mean", "class_and_mean"] | None = None
+    """A transformer's features: its `class` token, its patches' `mean`, or both. Unset, the model's own."""
     frozen: Number = Field(0.0, ge=0, le=1)
     """With `pretrained`, the share of the backbone's weight tensors, from the input on, left untrained."""
     probe: bool = False
@@ -182,6 +186,11 @@ class Settings(BaseModel):
     def width_and_height(self) -> tuple[int, int] | None:
         return (int(self.size.split("x")[0]), int(self.size.split("x")[1])) if self.size else None
 
+    @property
+    def built(self) -> dict[str, str]:
+        """`model_args` and `pooling`, where they are set."""
+        return {name: value for name in ("model_args", "pooling") if (value := getattr(self, name))}
+
     def hparam(self, name: str) -> Any:
         """One of the method's own settings, which `make_settings` has filled in."""
         if (value := getattr(self, name)) is None:
@@ -205,6 +214,7 @@ NOT_IDENTITY = {name for name, field in Settings.model_fields.items() if _UNNAME
 OF_THE_SPLITS = {"folds", "fold", "split_seed", "all_images"}
 _ONLY_WITH: dict[str, tuple[str, Callable[[Settings], bool]]] = {
     "frozen": ("pretrained=true and probe=false", lambda each: each.pretrained and not each.probe),
+    "model_args": ("a model from timm", lambda each: each.model != "small_cnn"),
     "views": ("probe=true", lambda each: each.probe),
     "momentum": ("optimizer=sgd or larc", lambda each: each.optimizer in ("sgd", "larc")),
     "compile": ("probe=false", lambda each: not each.probe),

@@ -70,8 +70,10 @@ class Labeller:
         if settings.probe:
             head = ProbeHead(weights["centre"][None], classes, "featurizer.0.weight" in weights)
             head.load_state_dict(weights)
-            return nn.Sequential(frozen_backbone(settings.model, settings.pretrained, self.size), head)
-        model = Classifier(settings.model, False, self.size, classes, self.method.n_inputs)
+            return nn.Sequential(
+                frozen_backbone(settings.model, settings.pretrained, self.size, **settings.built), head
+            )
+        model = Classifier(settings.model, False, self.size, classes, self.method.n_inputs, **settings.built)
         model.load_state_dict(weights)
         model.normalise = Normalise(Scale(**run.metadata["input_scale"]))
         return model

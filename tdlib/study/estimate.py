@@ -138,7 +138,9 @@ def _embedding(tasks: list[Task], plan: Plan) -> tuple[float, float]:
     images, examples = Counter[tuple](), {}
     for task in (task for task in tasks if task.settings.probe):
         settings, method, dataset = task.settings, task.settings.spec, task.prepared.dataset
-        examples[backbone := (settings.dataset, settings.size, settings.model)] = task.prepared
+        examples[backbone := (settings.dataset, settings.size, settings.model, *settings.built.values())] = (
+            task.prepared
+        )
         images |= Counter({(backbone, method.at_evaluation and settings.method): len(dataset.table)})
         if method.stochastic:  # What is drawn from other training rows differs from fold to fold.
             hparams = settings.model_dump_json(include={"method", "definition", *method.parameters} - {"p"})

@@ -37,8 +37,12 @@ def check_machine(tasks: Sequence[Task], here: bool, weights: bool = True) -> No
     waiting = [task for task in tasks if task.role != "stage" and task.asked_for and not task.run.finished]
     for device in {task.settings.device for task in waiting} if here else ():
         choose_device(device)
-    for task in {(t.settings.model, t.settings.pretrained, t.settings.size): t for t in waiting}.values():
-        Backbone(task.settings.model, task.settings.pretrained and weights, task.prepared.dataset.size)
+    for backbone in {
+        (each.model, each.pretrained and weights, task.prepared.dataset.size, each.model_args, each.pooling)
+        for task in waiting
+        for each in [task.settings]
+    }:
+        Backbone(*backbone)
     for task in {task.config: task for task in waiting if task.settings.definition}.values():
         _smoke_test(task, task.settings.device if here else "cpu")
 

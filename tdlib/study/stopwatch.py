@@ -51,7 +51,7 @@ def embedding(prepared: Prepared) -> tuple[float, int]:
     """The probe's seconds an image, and its number of features. Random weights are as fast as real ones."""
     settings, dataset = prepared.settings, prepared.dataset
     device = devices.choose_device(settings.device)
-    backbone = frozen_backbone(settings.model, False, dataset.size).to(device)
+    backbone = frozen_backbone(settings.model, False, dataset.size, **settings.built).to(device)
     images = torch.from_numpy(dataset.images(dataset.examples(CHUNK))).to(device)
     return seconds(lambda: outputs(backbone, [images], settings.precision), 3) / CHUNK, backbone.width
 

@@ -45,7 +45,7 @@ class FeatureCache:
             weights_hash(settings.model, settings.pretrained),
             of_library("tdlib.train.models:_small_cnn"),
         )
-        source = repr((name, settings.pretrained, weights, size, precision))
+        source = repr((name, settings.pretrained, weights, size, precision, *settings.built.items()))
         self.folder = store and store / f"features-{_digest(source.encode())[:16]}"
         self.known: dict[str, NDArray] = {}
         self.read: set[Path] = set()
@@ -54,7 +54,10 @@ class FeatureCache:
     @cached_property
     def backbone(self) -> Backbone:
         """Built only when an image is new, which for most runs of a study is never."""
-        return frozen_backbone(self.settings.model, self.settings.pretrained, self.size).to(self.device)
+        settings = self.settings
+        return frozen_backbone(settings.model, settings.pretrained, self.size, **settings.built).to(
+            self.device
+        )
 
     def __call__(self, images: Tensor) -> NDArray[np.float32]:
         count, images = len(images), images.reshape(-1, 3, *images.shape[2:])  # Each input by itself.

@@ -131,7 +131,7 @@ class Trainer:
             model = ProbeHead(training.cpu(), len(dataset.classes), adapter)
         else:
             shape = dataset.size, len(dataset.classes), settings.spec.n_inputs
-            model = Classifier(settings.model, settings.pretrained, *shape)
+            model = Classifier(settings.model, settings.pretrained, *shape, **settings.built)
             model.freeze(settings.frozen)
         if weights:
             model.load_state_dict(weights)

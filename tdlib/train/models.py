@@ -1,13 +1,13 @@
 """A featurizer and a linear head, on uint8 images."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from tdlib.backbones import IMAGENET, SMALL_CNN, Scale, configuration, input_scale, layout, weights_hash
+from tdlib.backbones import IMAGENET, SMALL_CNN, Scale, arguments, configuration, input_scale, weights_hash
 from tdlib.errors import InputError
 from tdlib.tensors import scaled
 
@@ -30,18 +30,42 @@ class Normalise(nn.Module):
         return scaled(images, self.scale, self.shift)
 
 
-class _FirstToken(nn.Module):
-    def forward(self, tokens: Tensor) -> Tensor:
-        return tokens[:, 0]
+class _Pooled(nn.Sequential):
+    """A transformer's class token, the mean of its patches' tokens, or both. Registers are in neither."""
+
+    def __init__(self, transformer: nn.Module, pooling: str) -> None:
+        super().__init__(transformer)
+        self.pooling = pooling
+
+    def forward(self, images: Tensor) -> Tensor:
+        transformer: Any = self[0]
+        tokens = transformer.forward_features(images)
+        if self.pooling == "class":
+            return tokens[:, 0]
+        mean = tokens[:, transformer.num_prefix_tokens :].mean(1)
+        return mean if self.pooling == "mean" else torch.cat([tokens[:, 0], mean], 1)
 
 
 class Backbone(nn.Module):
     """From uint8 images to features."""
 
-    def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
+    def __init__(
+        self,
+        name: str,
+        pretrained: bool,
+        size: tuple[int, int],
+        model_args: str | None = None,
+        pooling: str | None = None,
+    ) -> None:
         super().__init__()
         self.normalise = Normalise(input_scale(name, pretrained))
-        self.featurizer = _small_cnn(pretrained) if name == SMALL_CNN else _from_timm(name, pretrained, size)
+        self.featurizer = (
+            _small_cnn(pretrained) if name == SMALL_CNN else _from_timm(name, pretrained, size, model_args)
+        )
+        if pooling:
+            if getattr(self.featurizer, "num_prefix_tokens", -1) < (pooling != "mean"):
+                raise InputError(f"{name} lacks the tokens that pooling={pooling} needs. Leave it unset.")
+            self.featurizer = _Pooled(self.featurizer, pooling)
         try:
             with torch.no_grad():
                 features = self.featurizer.eval()(torch.zeros(1, 3, *size[::-1]))
@@ -51,7 +75,7 @@ class Backbone(nn.Module):
                 f"{name} cannot take images of {size[0]}×{size[1]}; set size. ({reason})"
             ) from None
         if features.ndim == 3:  # Some published transformers leave their tokens unpooled.
-            self.featurizer = nn.Sequential(self.featurizer, _FirstToken())
+            self.featurizer = _Pooled(self.featurizer, "class")
         self.width = features.shape[-1]
         self.train()
 
@@ -81,9 +105,15 @@ class Backbone(nn.Module):
 
 class Classifier(Backbone):
     def __init__(
-        self, name: str, pretrained: bool, size: tuple[int, int], classes: int, n_inputs: int = 1
+        self,
+        name: str,
+        pretrained: bool,
+        size: tuple[int, int],
+        classes: int,
+        n_inputs: int = 1,
+        **built: str | None,
     ) -> None:
-        super().__init__(name, pretrained, size)
+        super().__init__(name, pretrained, size, **built)
         self.head = nn.Linear(n_inputs * self.width, classes)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -115,11 +145,11 @@ class ProbeHead(nn.Module):
 Model = Classifier | ProbeHead
 
 
-def frozen_backbone(name: str, pretrained: bool, size: tuple[int, int]) -> Backbone:
+def frozen_backbone(name: str, pretrained: bool, size: tuple[int, int], **built: str | None) -> Backbone:
     """The probe's backbone. Without pretrained weights it has random ones, the same for every seed."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        return Backbone(name, pretrained, size).requires_grad_(False).eval()
+        return Backbone(name, pretrained, size, **built).requires_grad_(False).eval()
 
 
 def _small_cnn(pretrained: bool) -> nn.Module:
@@ -133,15 +163,16 @@ def _small_cnn(pretrained: bool) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
-def _from_timm(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
+def _from_timm(name: str, pretrained: bool, size: tuple[int, int], model_args: str | None) -> nn.Module:
     import timm  # Seconds to import, and small_cnn does without.
 
-    options: dict = {"img_size": size[::-1]} if configuration(name).get("fixed_input_size") else {}
+    sized = {"img_size": size[::-1]} if configuration(name).get("fixed_input_size") else {}
     weights_hash(name, pretrained)  # Fetches them, or says why it cannot.
     try:
-        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options, **layout(name))
+        return timm.create_model(name, pretrained, **arguments(name, model_args) | sized | {"num_classes": 0})
     except Exception as error:  # The hub's client, the decoder and each architecture raise their own.
         reason = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(
-            f"timm cannot build {name}{' with its weights' * pretrained} ({reason:.300})."
+            f"timm cannot build {name}{' with its weights' * pretrained} ({reason:.300}). "
+            "The setting model_args must hold the arguments that its publisher passes to timm."
         ) from None

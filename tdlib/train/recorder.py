@@ -17,7 +17,7 @@ from safetensors.torch import save
 from scipy.special import softmax
 
 from tdlib import __version__, devices, usercode
-from tdlib.backbones import config_path, input_scale
+from tdlib.backbones import config_path, input_scale, revision
 from tdlib.data.pictures import save_grid
 from tdlib.files import replacing, write_json, write_table
 from tdlib.metrics import auroc, score
@@ -71,6 +71,7 @@ class Recorder:
             "folds": prepared.folds,
             "code": prepared.code,
             "backbone": prepared.backbone,
+            "revision": revision(settings.model),
             "input_scale": input_scale(settings.model, settings.pretrained)._asdict(),
             "fitted": dict(getattr(self.batches.at_evaluation, "fitted", {})),
             "steps": self.schedule.steps,

@@ -330,13 +330,17 @@ def test_a_hub_models_weights_are_used_without_being_asked_for(publish):
     assert not settings_for("erm", model="hf-hub:lab/tiny", pretrained=False).pretrained
 
 
-def test_new_weights_under_one_name_give_new_runs_and_features_and_stop_the_old_probe(publish, tmp_path):
+def test_new_weights_under_one_name_give_new_runs_and_features_and_the_old_probe_keeps_its_own(
+    publish, tmp_path
+):
     publish(1)
     first = run(tmp_path, model="hf-hub:lab/tiny", probe=True, **BRIEF)
-    assert restore(first).model == "hf-hub:lab/tiny"
     publish(2)
     second = run(tmp_path, model="hf-hub:lab/tiny", probe=True, **BRIEF)
     assert second.folder != first.folder and not second.predictions(1).equals(first.predictions(1))
+    assert restore(first).model == f"hf-hub:lab/tiny@{'1' * 40}"
+    snapshots = tmp_path / "hub" / "models--lab--tiny" / "snapshots"
+    shutil.copy(snapshots / ("2" * 40) / "model.safetensors", snapshots / ("1" * 40))
     with pytest.raises(InputError, match="are not those that"):
         restore(first)
 
