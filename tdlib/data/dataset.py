@@ -72,8 +72,8 @@ class Dataset:
     """Its source and its limits, which the report prints."""
     folds: int = 1
     """How many folds its domains are rotated in."""
-    fixed_folds: tuple[pd.Series, ...] = field(default=(), repr=False)
-    """Each fold's `split` column, if the source fixes them."""
+    fixed_folds: Mapping[int | None, list[pd.Series]] = field(default_factory=dict, repr=False)
+    """For each value of the setting `folds` at which the source fixes them, each fold's `split` column."""
     read_unlabelled: Callable[[], Unlabelled] | None = field(default=None, repr=False)
     """Opens its images without labels, for the few methods that ask."""
     transductive: bool = False

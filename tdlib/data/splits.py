@@ -53,11 +53,10 @@ def resplit(dataset: Dataset, folds: int | None = None, fold: int = 0, seed: int
         raise InputError(f"There is no fold {fold}: {dataset.name} has {folds or dataset.folds}, from 0.")
     if folds is None and seed is None and fold == 0:
         return dataset
-    if folds is None and seed is None and dataset.fixed_folds:
-        return replace(dataset, table=dataset.table.assign(split=dataset.fixed_folds[fold]))
+    fixed = dataset.fixed_folds.get(folds) if seed is None else None
     folds = folds or dataset.folds
-    table = dataset.table.assign(split=assign_splits(dataset.table, folds, fold, seed or 0))
-    return replace(dataset, table=table, folds=folds)
+    splits = fixed[fold] if fixed else assign_splits(dataset.table, folds, fold, seed or 0)
+    return replace(dataset, table=dataset.table.assign(split=splits), folds=folds)
 
 
 def all_for_training(dataset: Dataset) -> Dataset:

@@ -117,6 +117,17 @@ def test_brca_m2c_tests_each_hospital_once_and_keeps_patients_whole(samples):
         )
 
 
+def test_four_folds_of_brca_m2c_each_train_on_three_sizeable_hospitals(samples):
+    whole = load_dataset("brca-m2c", samples)
+    folds = [resplit(whole, 4, fold).table for fold in range(4)]
+    tested = [site for table in folds for site in set(table.domain[table.split == "test"])]
+    assert sorted(tested) == sorted(set(whole.table.domain))
+    for table in folds:
+        assert (table.domain[table.split == "train"].value_counts() > 500).sum() >= 3
+        assert (table.label[table.split == "val"] == 0).sum() > 100
+        assert set(table.groupby("group").split.nunique()) == {1}
+
+
 def test_a_brca_m2c_square_is_centred_on_its_cell(samples):
     cells = load_dataset("brca-m2c", samples)
     tile = cells.table.image[0].partition("#")[0]

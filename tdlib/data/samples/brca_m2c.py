@@ -25,6 +25,13 @@ FOLDS = (
     {"test": ["A7"], "val": _SECOND},
     {"test": [*_FIRST, *_SECOND], "val": _THIRD},
 )
+# With `folds: 4`, every fold trains on three hospitals or more of over 500 cells. Counts alone chose them.
+FOUR_FOLDS = (
+    {"test": ["A8"], "val": _FIRST},
+    {"test": ["A7"], "val": _SECOND},
+    {"test": ["AC", "UL", "W8", "WT", "Z7"], "val": ["PE", "UU", "XX"]},
+    {"test": ["OL", "PE", "S3", "UU", "XX"], "val": _FIRST},
+)
 CREDIT = (
     "Cells of breast tissue from BRCA-M2C (Abousamra et al., 2021; BSD-3-Clause), whose tiles are from "
     "TCGA's open-access slides. An example is a square of 48 pixels around one labelled cell. Two of the "
@@ -42,8 +49,8 @@ def read(folder: Path) -> Dataset:
         [_cells(folder, tile, file.size) for tile, file in zip(tiles, checked, strict=True)],
         ignore_index=True,
     )
-    folds = tuple(_splits(table, **sites) for sites in FOLDS)
-    for splits in folds:
+    folds, four = ([_splits(table, **sites) for sites in design] for design in (FOLDS, FOUR_FOLDS))
+    for splits in folds + four:
         of_tile = splits.groupby(table.tile).first().reindex(tiles)
         pictures = [file.sha256 for file in checked]
         refuse_leaks("brca-m2c", pd.DataFrame({"image": tiles, "split": of_tile, "picture": pictures}))
@@ -67,7 +74,7 @@ def read(folder: Path) -> Dataset:
         credit=CREDIT,
         transductive=True,
         folds=len(folds),
-        fixed_folds=folds,
+        fixed_folds={None: folds, len(four): four},
     )
 
 
