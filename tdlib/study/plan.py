@@ -37,6 +37,8 @@ class Task:
     trial: int | None = None
     provisional: bool = False
     """Whether it stands in for a run whose settings depend on results that are still to come."""
+    recorded: bool = False
+    """Whether it is a trial whose folder is gone, and whose score is still known."""
 
     @property
     def name(self) -> str:
@@ -54,7 +56,7 @@ class Task:
     @property
     def done(self) -> bool:
         if self.role in ("trial", "stage"):
-            return self.run.finished or (self.role == "trial" and self.run.diverged)
+            return self.recorded or self.run.finished or (self.role == "trial" and self.run.diverged)
         executed = self.run.notebook_path.exists() or not self.notebook
         return not self.provisional and executed and not self.run.failed_path.exists() and self.run.finished
 
@@ -195,13 +197,11 @@ class Plan:
         by = criterion(config, self.fold(config.settings(fold=fold)))
         values = trials_of(config, self.study.trials)[: 1 if by == "none" else None]
         runs = [self.task(config, "trial", fold=fold, **each).run for each in values]
-        return Search(config, fold, by, values, runs)
+        return Search(config, fold, by, values, runs, self._recorded_trials(runs, by))
 
     def trials(self, search: Search) -> list[Task]:
-        return [
-            replace(self.task(search.config, "trial", fold=search.fold, **values), trial=number)
-            for number, values in enumerate(search.values)
-        ]
+        tasks = [self.task(search.config, "trial", fold=search.fold, **values) for values in search.values]
+        return [replace(task, trial=n, recorded=task.name in search.recorded) for n, task in enumerate(tasks)]
 
     def refuse_changed_data(self) -> None:
         """People correct labels while a study runs. Its runs would then be of two datasets."""
@@ -215,6 +215,13 @@ class Plan:
                 f"The data of {name} changed while the study ran, so it has stopped. Run the same "
                 "command again to train on the data as it is now. The runs so far are kept."
             )
+
+    def _recorded_trials(self, runs: list[Run], by: str) -> dict[str, float]:
+        """A score still holds if it is of the same run, by the same criterion, at the same checkpoint."""
+        gone = {(run.folder.name, by, run.select) for run in runs if not run.metadata_path.exists()}
+        ended = self.folder.trials.query("status != 'to run'") if gone else pd.DataFrame()
+        rows = ended.reindex(columns=["run", "criterion", "selected_by", "value"]).itertuples(index=False)
+        return {row.run: row.value for row in rows if row[:3] in gone}
 
     def _runs(self, config: Config, fold: int, search: Search | None, seeds: Iterable[int]) -> Iterator[Task]:
         winner = search.winner() if search else None

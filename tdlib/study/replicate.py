@@ -129,7 +129,7 @@ class Replication:
         """In `tuning.csv`, where other variants' trials stay."""
         old, new = self.folder.trials, pd.concat(search.table() for search in searches)
         replaced = old.set_index(VARIANT_KEY).index.isin([search.config.key for search in searches])
-        ended = old[replaced & (old.status == "finished")]
+        ended = old[replaced & (old.status == "finished") & ~old.run.isin(new.run[new.status == "finished"])]
         gone = not all(self.folder.run(name).metadata_path.exists() for name in ended.run)
         table = pd.concat([old[~replaced], new]) if not replaced.all() else new
         self.folder.ledger.write(self.folder.record_path("tuning"), table, "aside", irreplaceable=gone)

@@ -1,5 +1,6 @@
 """Random search. It keeps no state: the trials follow from the study, and the winner from their records."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -61,10 +62,17 @@ class Search:
     criterion: str
     values: list[dict[str, Any]]
     runs: list[Run]
+    recorded: Mapping[str, float]
+    """The scores that `tuning.csv` holds of trials whose folders are gone. One that failed has NaN."""
 
     @property
     def complete(self) -> bool:
-        return all(run.finished or run.diverged for run in self.runs)
+        return "to run" not in map(self.status, self.runs)
+
+    def status(self, run: Run) -> str:
+        if run.folder.name in self.recorded:
+            return "failed" if np.isnan(self.recorded[run.folder.name]) else "finished"
+        return "finished" if run.finished else "failed" if run.diverged else "to run"
 
     def val_scores(self) -> pd.Series:
         """For each trial, a number that is the higher the better."""
@@ -88,19 +96,20 @@ class Search:
             "fold": self.fold,
             "trial": scores.index,
             "run": [run.folder.name for run in self.runs],
-            "status": [
-                "finished" if run.finished else "failed" if run.diverged else "to run" for run in self.runs
-            ],
+            "status": list(map(self.status, self.runs)),
             "criterion": self.criterion,
+            "selected_by": [run.select for run in self.runs],
             "value": scores,
             "winner": scores.index == self.winner(),
         }
         return pd.DataFrame(columns).join(pd.DataFrame(self.values))
 
     def _scores(self) -> pd.Series:
-        return pd.Series([self._score(run) if run.finished else np.nan for run in self.runs])
+        return pd.Series(map(self._score, self.runs))
 
     def _score(self, run: Run) -> float:
+        if not run.finished:
+            return self.recorded.get(run.folder.name, np.nan)
         if self.criterion in self.config.spec.tuned_by.values():
             return run.metadata[self.criterion]
         if self.criterion == "none":

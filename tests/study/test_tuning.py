@@ -90,6 +90,21 @@ def test_trials_whose_runs_are_gone_keep_their_table(tmp_path):
     assert (tmp_path / "tuning-kept.csv").read_bytes() == before
 
 
+def test_a_method_is_added_to_a_tuned_study_of_which_only_the_records_are_left(tmp_path):
+    Replication(plan(tmp_path, "erm")).tune()
+    Replication(plan(tmp_path, "erm")).replicate()
+    before = [pd.read_csv(tmp_path / name) for name in ("results.csv", "tuning.csv")]
+    shutil.rmtree(tmp_path / "runs")
+    assert left(plan(tmp_path, "erm")) == ["run"] * 2
+    assert left(plan(tmp_path, "erm", select="last")) == ["trial"] * 3 + ["run"] * 2
+    Replication(plan(tmp_path, "dann")).tune()
+    Replication(plan(tmp_path, "dann")).replicate()
+    for name, old in zip(("results.csv", "tuning.csv"), before, strict=True):
+        new = pd.read_csv(tmp_path / name)
+        assert set(new.method) == {"erm", "dann"}
+        assert new.value[new.method == "erm"].tolist() == pytest.approx(old.value.tolist())
+
+
 def test_trials_that_an_earlier_format_kept_apart_still_count(tmp_path):
     Replication(plan(tmp_path, "erm")).tune()
     (tmp_path / "runs").rename(tmp_path / "tuning")
