@@ -1,33 +1,33 @@
 """Choose a study's length of training on validation: train some of its methods for several lengths.
 
-    python scripts/training_length.py real-cells 500 1000 2000 --data DIR --out outputs/lengths
+    python scripts/training_length.py params/long/real-cells.yaml 500 1000 2000 --data DIR
 
-It trains the first fold with the study's untuned settings, and writes `STUDY.csv`, which holds no test score.
+It trains the first fold with the study's untuned settings. After each run it adds a row, with no test score,
+to outputs/published/lengths/STUDY.csv. Rows that are there already are not trained again.
 A length is enough if doubling it moves no method's mean by more than the deviation between its seeds.
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
 from tdlib.data import load_dataset
 from tdlib.files import write_table
+from tdlib.settings import Settings
 from tdlib.study.params import Config, read_study
 from tdlib.train import train
 
+SCRATCH = Path(__file__).parents[1] / "outputs" / "lengths"
+LENGTHS = SCRATCH.parent / "published" / "lengths"
 
-def validation_scores(config: Config, lengths: list[int], data: Path | None, out: Path) -> pd.DataFrame:
+
+def of_length(config: Config, length: int, seed: int) -> Settings:
     """A length is in the study's own unit, steps or epochs. A decay by epoch still ends where it did."""
-    usual, dataset, rows = config.settings(), load_dataset(config.dataset, data), []
-    for length in lengths:
-        by_epochs = usual.epochs and {"epochs": length, "lr_decay": usual.lr_decay ** (usual.epochs / length)}
-        for seed in range(config.seeds):
-            settings = config.settings(seed=seed, **by_epochs or {"steps": length})
-            scores = train(settings, dataset, out / "runs").scores()
-            value = scores.set_index(["split", "metric"]).value["val", dataset.metric]
-            rows.append({"method": usual.method, "length": length, "seed": seed, "val": value})
-    return pd.DataFrame(rows)
+    usual = config.settings()
+    by_epochs = usual.epochs and {"epochs": length, "lr_decay": usual.lr_decay ** (usual.epochs / length)}
+    return config.settings(seed=seed, **by_epochs or {"steps": length})
 
 
 def main() -> None:
@@ -37,15 +37,20 @@ def main() -> None:
     parser.add_argument("--methods", default="erm,randaugment")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("outputs/lengths"))
     given = parser.parse_args()
     study = read_study(given.study, given.methods, given.seeds)
-    firsts = {config.key[:2]: config for config in reversed(study.configs) if config.wanted}
-    table = pd.concat(
-        validation_scores(each, given.lengths, given.data, given.out) for each in firsts.values()
-    )
-    write_table(given.out / f"{study.name}.csv", table)
-    print((100 * table.groupby(["method", "length"]).val.agg(["mean", "std"])).round(1))
+    firsts = {config.key[1]: config for config in reversed(study.configs) if config.wanted}
+    dataset = load_dataset(study.configs[0].dataset, given.data)
+    path = LENGTHS / f"{study.name}.csv"
+    rows = list(pd.read_csv(path).itertuples(index=False, name=None)) if path.exists() else []
+    for length, seed, method in product(given.lengths, range(given.seeds), firsts):
+        if (method, length, seed) not in [row[:3] for row in rows]:
+            scores = train(of_length(firsts[method], length, seed), dataset, SCRATCH).scores()
+            rows.append(
+                (method, length, seed, scores.set_index(["split", "metric"]).value["val", dataset.metric])
+            )
+            write_table(path, pd.DataFrame(rows, columns=["method", "length", "seed", "val"]))
+    print((100 * pd.read_csv(path).groupby(["method", "length"]).val.agg(["mean", "std"])).round(1))
 
 
 if __name__ == "__main__":

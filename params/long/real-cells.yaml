@@ -1,0 +1,39 @@
+title: Stain jitter at twelve real hospitals
+about: >-
+  Three types of cell in breast tissue, in four folds of hospitals, so that each hospital is tested once. Every method
+  has two trials in each fold, and that fold's validation hospitals choose between them. The last step counts.
+  Noisy Student and SwAV also see half of the test patients without labels, and are scored on the other half, by turns.
+seeds: 5
+folds: 4
+size: 48
+steps: 2000  # Provisional: it has not been chosen on validation.
+batch_size: 64
+optimizer: adamw
+lr: 3e-3
+weight_decay: 0.01
+schedule: one_cycle
+precision: float32
+evaluations: 1
+select: last
+datasets: [brca-m2c]
+methods:
+  erm: {search: {lr: [1e-3, 3e-3]}}
+  stain_jitter: {search: {sigma: [0.05, 0.1]}}
+  colour_jitter: {search: {strength: [0.2, 0.4]}}
+  stain_norm: {search: {stains_from: [image, group]}}
+  flip: {search: {lr: [1e-3, 3e-3]}}
+  randaugment: {search: {k: [1, 2]}}
+  cutout: {search: {p: [0.5, 1]}}
+  mixup: {search: {alpha: [0.2, 0.4]}}
+  cutmix: {search: {alpha: [0.5, 1]}}
+  lisa: {search: {mix: [mixup, cutmix]}}
+  dann: {search: {penalty: [0.0126675, 0.3]}}
+  coral: {search: {penalty: [0.1, 1]}}
+  irm: {search: {penalty: [1, 10]}}
+  erm_by_domain: {search: {lr: [1e-3, 3e-3]}}
+  group_dro: {search: {group_lr: [0.001, 0.01]}}
+  erm_balanced: {search: {lr: [1e-3, 3e-3]}}
+  fish: {search: {meta_lr: [0.3, 1.5]}}  # It keeps a tenth or a half. The published 0.01 is for far longer runs.
+  erm_domain_by_domain: {search: {lr: [1e-3, 3e-3]}}
+  noisy_student: {search: {teacher: [erm, randaugment]}}
+  swav: {search: {lr: [1e-3, 3e-3]}, pretrain_lr: 5}

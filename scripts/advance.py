@@ -1,0 +1,68 @@
+"""Train a long study one run at a time, so that it can pass from machine to machine through git.
+
+    python scripts/advance.py params/long/real-cells.yaml --data DIR
+
+It works in outputs/unfinished/STUDY, and brings the study's records up to date after every run. Commit them
+at any time. Unlike `tdlib replicate`, it does not train a run again that the records hold and whose folder is
+gone. When no run is left, `scripts/publish.py` takes the folder.
+"""
+
+import argparse
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import box_source
+
+from tdlib.report.records import collect
+from tdlib.study.params import read_study
+from tdlib.study.plan import Plan, Task
+from tdlib.study.replicate import Replication
+
+UNFINISHED = Path(__file__).parents[1] / "outputs" / "unfinished"
+
+
+class RunByRun(Replication):
+    def left(self) -> list[Task]:
+        """The trials and runs that are still to train. A run is provisional until its fold's trials have."""
+        recorded = self.folder.recorded
+        tasks = [task for task in self.plan.tasks() if task.role in ("trial", "run") and not task.done]
+        return [
+            task for task in tasks if task.role == "trial" or task.provisional or task.name not in recorded
+        ]
+
+    def advance(self) -> Iterator[Task]:
+        """Yields each task once its results are in the records."""
+        with self._alone(self.plan.tasks()):
+            while left := self.left():
+                if self._execute(left[:1], f"{len(left)} left") and not left[0].run.diverged:
+                    raise SystemExit(f"{left[0].name} failed.")
+                self._record()
+                yield left[0]
+
+    def _record(self) -> None:
+        plan = self.plan
+        searches = [plan.search(config, fold) for config in plan.study.configs for fold in plan.folds(config)]
+        if any(searches):
+            self._list_trials(list(filter(None, searches)))
+        if runs := [task for task in plan.tasks() if task.role == "run" and not task.provisional]:
+            self._describe(runs)
+            collect(self.folder)
+            box_source.count(self.folder, plan.data)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--runs", type=int, help="Stop after this many. With 0, only say how many are left.")
+    given = parser.parse_args()
+    study = read_study(given.study)
+    replication = RunByRun(Plan(study, UNFINISHED / study.name, given.data))
+    for _ in islice(replication.advance(), given.runs):
+        pass
+    print(f"{len(replication.left())} trials and runs are left.")
+
+
+if __name__ == "__main__":
+    main()

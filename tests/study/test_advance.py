@@ -1,0 +1,62 @@
+"""A long study that passes from machine to machine as records alone."""
+
+import shutil
+from pathlib import Path
+
+import box_source
+import pandas as pd
+import pytest
+from advance import UNFINISHED, RunByRun
+from sklearn.metrics import f1_score
+
+from tdlib.study import destination
+from tdlib.study.params import read_study
+from tdlib.study.plan import Plan
+from tdlib.study.replicate import Replication
+
+ROOT = Path(__file__).parents[2]
+STUDY = {
+    **{"datasets": ["sim-hospitals"], "seeds": 2, "steps": 3, "batch_size": 8, "evaluations": 1},
+    "methods": {"erm": {"search": {"lr": [1e-3, 1e-2]}}, "flip": None},
+}
+
+
+def records(folder):
+    results = pd.read_csv(folder / "results.csv")
+    return results.sort_values(["method", "seed", "selected_by", "split", "metric"], ignore_index=True)
+
+
+@pytest.mark.usefixtures("slices", "no_page")
+def test_losing_the_runs_after_every_one_gives_the_unbroken_study(tmp_path):
+    Replication(Plan(read_study(STUDY), tmp_path / "whole", notebooks=False)).replicate()
+    trained = []
+    while task := next(
+        RunByRun(Plan(read_study(STUDY), tmp_path / "moved", notebooks=False)).advance(), None
+    ):
+        trained.append(task.name)
+        shutil.rmtree(tmp_path / "moved" / "runs")
+    pd.testing.assert_frame_equal(records(tmp_path / "moved"), records(tmp_path / "whole"))
+    assert len(set(trained)) == 5 and len(trained) <= 6  # A winning trial that was lost trains again.
+
+
+@pytest.mark.parametrize("folder", sorted(UNFINISHED.glob("*/study.json")), ids=lambda path: path.parent.name)
+def test_the_records_under_way_are_of_the_runs_that_today_s_code_would_train(folder, samples):
+    params = next(ROOT.glob(f"params/long/{folder.parent.name}.yaml"))
+    methods = {row["method"] for row in pd.read_csv(folder.parent / "records/runs.csv").to_dict("records")}
+    plan = Plan(read_study(params, sorted(methods)), folder.parent, samples)
+    assert plan.folder.recorded <= {task.name for task in plan.tasks()}
+    destination.check(plan)
+
+
+@pytest.mark.usefixtures("no_page")
+def test_crop_s_gain_by_box_source_is_scikit_learn_s(samples, tmp_path):
+    study = {"datasets": ["cct-night"], "methods": ["erm", "crop"], "seeds": 1, "steps": 8, "size": 16}
+    plan = Plan(read_study(study | {"evaluations": 1, "store": "never"}), tmp_path, samples, notebooks=False)
+    runs = [task.run for task in RunByRun(plan).advance()]
+    manifest = pd.read_csv(samples / "cct-night" / "manifest.csv")
+    by_people = manifest.filename[manifest.box_source == "gt"].str.replace("\\", "/")
+    tested = [run.predictions(8).query("split == 'test'").merge(by_people.rename("image")) for run in runs]
+    erm, crop = (f1_score(t.label, t.prediction, labels=t.label.unique(), average="macro") for t in tested)
+    shutil.rmtree(tmp_path / "runs")
+    gain = box_source.gains(plan.folder).set_index("box_source").loc["gt"]
+    assert gain.estimate == pytest.approx(crop - erm) and gain.frames == len(tested[0])
