@@ -21,6 +21,14 @@ def _keep_intervals_whole(app: Sphinx, page: nodes.document, name: str) -> None:
                 text.parent.replace(text, nodes.Text(whole))
 
 
+def _keep_printed_columns(app: Sphinx, page: nodes.document, name: str) -> None:
+    """On a phone, code and printed sentences wrap. A printed table scrolls instead."""
+    for block in page.findall(nodes.literal_block):
+        is_text = block.get("language") in ("default", "none", "text", "myst-ansi")
+        if is_text and len(re.findall(r"\S  +[^\s#].*", block.astext())) > 1:
+            block["classes"].append("columns")
+
+
 def _enlarge_on_click(app: Sphinx, page: nodes.document, name: str) -> None:
     for image in list(page.findall(nodes.image)):
         if image["uri"] in app.env.images and not isinstance(image.parent, nodes.reference):
@@ -28,6 +36,7 @@ def _enlarge_on_click(app: Sphinx, page: nodes.document, name: str) -> None:
             link = nodes.reference(refuri=relative_uri(name, str(copy)), internal=True)
             image.parent.replace(image, link)
             link += image
+            image.setdefault("alt", "The figure that this cell draws")
 
 
 def _stack_wide_tables(app: Sphinx, page: nodes.document, name: str) -> None:
@@ -49,5 +58,5 @@ def _stack_wide_tables(app: Sphinx, page: nodes.document, name: str) -> None:
 
 
 def setup(app: Sphinx) -> None:
-    for change in (_keep_intervals_whole, _enlarge_on_click, _stack_wide_tables):
+    for change in (_keep_intervals_whole, _keep_printed_columns, _enlarge_on_click, _stack_wide_tables):
         app.connect("doctree-resolved", change)
