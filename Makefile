@@ -47,7 +47,9 @@ notebooks: $(READY)
 answers: $(READY)
 	$(BIN)/python scripts/refresh_notebooks.py --published notebooks/*.ipynb
 
+# pip would compile the libraries, and their tests, on one core. It too skips a file that does not compile.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --editable ".[dev]"
+	$(BIN)/python -m pip install --no-compile --editable ".[dev]"
+	$(BIN)/python -m compileall -qq -j0 -x 'site-packages/.*/tests/' $(VENV)/lib tdlib || true
 	touch $@
