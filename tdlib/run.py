@@ -106,7 +106,7 @@ def prepare(
     if settings.pretraining and dataset.unlabelled:
         fold = dataset = dataset.unlabelled
     fingerprint = dataset.fingerprint
-    dataset = dataset.alike(whole=whole)
+    dataset = dataset.alike(whole=whole, metric=settings.metric or whole.metric)
     if store:
         unlabelled = dataset.unlabelled and stores.attach(dataset.unlabelled, store)
         dataset = dataset.alike(store=store, stored=stores.attach(fold, store).stored, unlabelled=unlabelled)
@@ -131,12 +131,16 @@ def split(settings: Settings, data: Data = None) -> Dataset:
     whole = _whole(settings, data)
     size = settings.width_and_height or whole.size
     how = settings.folds, _data_fold(settings, whole), settings.split_seed
+    if (metric := settings.metric or whole.metric) not in whole.metrics:
+        raise InputError(f"The metric {metric} needs a `region` for each image, and {whole.name} has none.")
 
     def make() -> Dataset:
         dataset = resplit(whole if size == whole.size else replace(whole, size=size), *how)
-        return (all_for_training(dataset) if settings.all_images else dataset).alike(whole=whole)
+        return (all_for_training(dataset) if settings.all_images else dataset).alike(
+            whole=whole, metric=metric
+        )
 
-    return whole.derived((size, *how, settings.all_images), make)
+    return whole.derived((size, *how, settings.all_images, metric), make)
 
 
 def count_folds(settings: Settings, dataset: Dataset) -> int:

@@ -149,6 +149,8 @@ class Settings(BaseModel):
     pretrain_lr: Number | None = Field(None, gt=0)
     """The learning rate of SwAV's pretraining, for LARC."""
 
+    metric: Annotated[Literal["accuracy", "macro_f1", "worst_region_accuracy"] | None, _UNNAMED] = None
+    """The main metric, which chooses checkpoints, trials and methods. Unset, the dataset's own."""
     select: Annotated[str | None, _UNNAMED] = None
     """The rule that picks the checkpoint. Unset, the best on `val`; else on `id_val`; else the last."""
     device: Annotated[str, _UNNAMED] = "auto"

@@ -70,6 +70,8 @@ class Dataset:
     read_mask: Callable[[str], Image.Image | None] | None = field(default=None, repr=False)
     credit: str = field(default="", repr=False)
     """Its source and its limits, which the report prints."""
+    noun: tuple[str, str] | None = None
+    """The user's word for a domain, and its plural, in place of the word of its kind."""
     folds: int = 1
     """How many folds its domains are rotated in."""
     fixed_folds: Mapping[int | None, list[pd.Series]] = field(default_factory=dict, repr=False)
@@ -116,9 +118,8 @@ class Dataset:
 
     @property
     def facts(self) -> dict[str, Any]:
-        return dict(
-            zip(FACTS, (self.kind, self.evidence, self.metric, self.classes, self.credit), strict=True)
-        )
+        facts = zip(FACTS, (self.kind, self.evidence, self.metric, self.classes, self.credit), strict=True)
+        return dict(facts) | ({"noun": self.noun} if self.noun else {})
 
     @cached_property
     def hashed_as(self) -> str:

@@ -175,8 +175,9 @@ class Study:
         used = methods | {config.dataset for config in self.configs}
         if idle := [name for name in (*listed, *self._datasets) if name not in used]:
             raise InputError(f"Nothing else in the study suits {some(idle)}, so it would have no runs.")
-        for config in self.configs:
-            config.settings()
+        judged = {(config.dataset, config.settings().metric) for config in self.configs}
+        if len(judged) > len(self._datasets):
+            raise InputError("All methods are compared by one `metric`. Set it for the study or a dataset.")
         given = (HPARAMS | self._takes).intersection(self._top | self.pinned)
         if unused := given.difference(*map(self._parameters, methods)):
             raise InputError(f"No method of the study {self.name} has the setting '{min(unused)}'.")

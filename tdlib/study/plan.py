@@ -93,7 +93,7 @@ class Plan:
         """Without `fetch`, no weights are downloaded. `device` is what `auto` is where the runs train."""
         if data and not any(source(config.dataset).locate for config in study.configs):
             raise InputError(
-                f"The study {study.name} reads no --data. For your images, run camera-traps or histology."
+                f"The study {study.name} reads no --data. For yours, run images, camera-traps or histology."
             )
         self.study, self.folder, self.data = study, StudyFolder(folder), data
         self.notebooks, self._fetch, self._device = notebooks, fetch, device
