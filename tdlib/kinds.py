@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["cameras", "pathology", "land", "satellite"]
+Kind = Literal["cameras", "pathology", "land", "satellite", "images"]
 Need = Literal["domains", "boxes", "foregrounds", "backgrounds", "stain", "air", "unlabelled"]
 """Two training domains or more; the animals' boxes; their boxes or masks; empty frames; stained tissue;
 the ground as seen through the air; images without labels."""
@@ -37,5 +37,8 @@ KINDS: dict[str, DatasetKind] = {
     "land": DatasetKind("years", frozenset({"domains", "boxes", "air"}), ("irie-table-2",)),
     "satellite": DatasetKind(
         "countries", frozenset({"domains", "air"}), ("irie-table-2",), targeted="haze", adversary="cdan"
+    ),
+    "images": DatasetKind(
+        "domains", frozenset({"domains", "boxes", "foregrounds", "backgrounds", "air", "unlabelled"})
     ),
 }

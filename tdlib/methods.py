@@ -98,7 +98,7 @@ class Method:
 
 
 def _by_kind(cameras: Any, pathology: Any, land: Any) -> dict[str, Any]:
-    return {"cameras": cameras, "pathology": pathology, "land": land, "satellite": land}
+    return {"cameras": cameras, "pathology": pathology, "land": land, "satellite": land, "images": pathology}
 
 
 # The one published p on camera traps is Copy-Paste's. The other augmentations share it until they are tuned.

@@ -138,9 +138,10 @@ class Run:
 
     @property
     def init_checkpoint(self) -> Path:
-        """The weights that a later stage gets. `select` is not in a run's name, so it has no say here."""
+        """The weights that a later stage gets. `select` and `metric` are not in a name, so they have no say."""
         data = self.metadata["data"]
-        return self.weights_path(self.selected_steps[usual_rule(data["metric"], data["splits"])])
+        rule = usual_rule(data.get("own_metric", data["metric"]), data["splits"])
+        return self.weights_path(self.selected_steps[rule])
 
     @property
     def compute(self) -> list[dict[str, Any]]:

@@ -28,8 +28,8 @@ def assign_splits(table: pd.DataFrame, folds: int, fold: int, seed: int) -> pd.S
     domains = labelled.domain.nunique()
     if domains < 2:
         raise InputError(
-            "All images come from one domain. Whether a method helps at a new camera or hospital can only be "
-            "measured on one that training never saw, so two are needed, and five or more are better."
+            "All images come from one domain. Whether a method helps at a new one can only be measured "
+            "on one that training never saw, so two are needed, and five or more are better."
         )
     if folds > domains:
         raise InputError(f"{folds} folds need {folds} domains, and there are {domains}.")

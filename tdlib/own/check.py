@@ -70,8 +70,10 @@ class Check:
         return "\n".join(lines if found["faults"] else [*lines, "", closing])
 
 
-def check(path: Path) -> Check:
+def check(path: Path, blind: bool = False) -> Check:
+    """`blind` leaves out, unopened, the images that a `split` column keeps for testing."""
     listing = read_listing(Path(path))
+    listing.rows = [row for row in listing.rows if not (blind and row.split in ("test", "id_test"))]
     rows, spare = ([row for row in listing.rows if (row.split == UNLABELLED) == each] for each in (0, 1))
     pictures: dict[str, str] = {}
     table, content = _examine(listing, rows, pictures)
@@ -81,12 +83,14 @@ def check(path: Path) -> Check:
     listing.warn("Unlabelled images left out, as copies of a labelled image or in its group", copies)
     _check_names(table, listing)
     folds, obstacle, splits = None, "", [table.split] * any(row.split for row in rows)
+    for split in sorted({"train", "test"} - {*table.split, "test" * blind}) if splits else ():
+        listing.faults.append(f"No image is in '{split}'. Add some, or drop the split column.")
     (leaks.in_given_splits if splits else leaks.across_domains)(table, listing)
     # A row with a gap is a fault already. Stand-ins let the splits be counted all the same.
     whole = table.dropna(subset=["label", "domain"]).assign(label=0)
     whole = whole.assign(picture=whole.picture.fillna(whole.image))
     try:
-        if not splits or whole.domain.nunique() < 2:
+        if not splits or (whole.domain.nunique() < 2 and not blind):
             count = usual_folds(whole.domain.nunique())
             splits, folds = [assign_splits(whole, count, fold, 0) for fold in range(max(count, 1))], count
             table["split"] = splits[0]
@@ -166,7 +170,7 @@ def _examine(listing: Listing, rows: list[ImageRow], pictures: dict[str, str]) -
 
 def _check_names(table: pd.DataFrame, listing: Listing) -> None:
     misnamed = [name for name in set(table.domain.dropna()) if name.lower() in ("train", "val", "test")]
-    listing.warn("Domains that are named like splits, though a domain is a camera or a hospital", misnamed)
+    listing.warn("Domains that are named like splits, though a domain is where an image comes from", misnamed)
     labelled = table.dropna(subset=["picture", "label"]).drop_duplicates(["picture", "label"])
     twins = labelled[labelled.duplicated("picture")]
     listing.warn("Identical images with different labels", (twins.picture + " = " + twins.image).tolist())

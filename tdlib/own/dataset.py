@@ -12,26 +12,30 @@ from tdlib.data.dataset import Dataset, Unlabelled
 from tdlib.errors import InputError
 from tdlib.own.check import Check, check
 from tdlib.own.images import read_mask, read_upright
-from tdlib.own.names import printable
+from tdlib.own.names import plural, printable
 
 _FAULTS_SHOWN = 50
 _TEMPLATES: dict[str, dict[str, Any]] = {
     "camera-traps": {"kind": "cameras", "metric": "macro_f1", "size": (224, 160)},
     "histology": {"kind": "pathology", "metric": "accuracy", "size": (96, 96)},
+    "images": {"kind": "images", "metric": "macro_f1", "size": (64, 64)},
 }
 
 
-def read(path: Path, name: str) -> Dataset:
-    found = check(path)
+def read(path: Path, name: str, blind: bool = False) -> Dataset:
+    """`blind` is for a look before any study: it leaves given test images out, and one domain will do."""
+    found = check(path, blind)
     if faults := found.faults:
         rest = [f"`tdlib check` lists all {len(faults):,}."] * (len(faults) > _FAULTS_SHOWN)
         opening = f"{path} has {len(faults):,} fault{'s' * (len(faults) > 1)}:"
         raise InputError("\n  ".join([opening, *faults[:_FAULTS_SHOWN], *rest, found.obstacle]).rstrip())
-    if found.obstacle:
+    if found.obstacle and not blind:
         raise InputError(found.obstacle)
     _say_once(path, *_how_read(found))
 
-    rows, folder = found.table, found.listing.folder
+    rows, folder = found.table.fillna({"split": "train"}), found.listing.folder
+    word, *given = found.listing.noun if name == "images" else ["domain"]
+    noun = word, given[0] if given else plural(word)
     classes = sorted(set(rows.label))
     texts = ["image", "domain", "split", *(column for column in ("group", "region") if rows[column].count())]
     texts += ["picture"] * bool(rows.picture.duplicated().any())
@@ -59,23 +63,25 @@ def read(path: Path, name: str) -> Dataset:
         read_unlabelled=(lambda: unlabelled) if len(unlabelled.table) else None,
         read_mask=mask_of if masks else None,
         content=found.content,
-        credit=_credit(found),
+        credit=_credit(found, noun[1]),
+        noun=noun if name == "images" else None,
+        has_eval_splits=not blind,
         folds=found.folds or 1,
     )
 
 
-def _credit(found: Check) -> str:
+def _credit(found: Check, domains: str) -> str:
     table = found.table
-    sentences = [f"Your own {len(table):,} images from {table.domain.nunique():,} domains."]
+    sentences = [f"Your own {len(table):,} images from {table.domain.nunique():,} {domains}."]
     if found.folds is None:
         sentences.append("The splits are those of your `split` column.")
     else:
         turns = f", taking turns in {found.folds} folds" * (found.folds > 1)
-        sentences.append(f"Whole domains were held out at random for the OOD splits{turns}.")
+        sentences.append(f"Whole {domains} were held out at random for the OOD splits{turns}.")
     if found.folds and not table.split.isin(["id_val", "id_test"]).any():
         sentences.append("Training has too few groups to hold any out for the ID splits.")
     elif found.folds:
-        held = "Whole groups" if table.group.count() else "With no bursts or slides given, single images"
+        held = "Whole groups" if table.group.count() else "With no groups given, single images"
         sentences.append(f"{held} were held out for the ID splits.")
     return " ".join([*sentences, *_how_read(found)])
 

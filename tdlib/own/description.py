@@ -56,6 +56,9 @@ class Description(Checked, frozen=True):
     sequence_frames: Literal["all", "boxed"] = "all"
     model_labels: Literal["skip", "use"] = "skip"
     bits: int | None = Field(None, ge=8, le=16)
+    domain_word: Annotated[list[Annotated[str, Field(pattern=r"^\w[\w '’-]{0,29}$")]], _OneOrMore] = Field(
+        [], max_length=2
+    )
     simulated: bool = False
 
     @field_validator("columns")

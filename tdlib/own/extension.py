@@ -19,3 +19,4 @@ _READ, _AFTER_RUNS, _SECTION = _later("dataset:read"), _later("refit:refit"), _l
 
 CAMERA_TRAPS = Extension("cameras", partial(_READ, name="camera-traps"), _AFTER_RUNS, _SECTION)
 HISTOLOGY = Extension("pathology", partial(_READ, name="histology"), _AFTER_RUNS, _SECTION)
+IMAGES = Extension("images", partial(_READ, name="images"), _AFTER_RUNS, _SECTION)

@@ -11,8 +11,6 @@ _SHARED = {"domain": "The domain {!r}", "group": "The group {!r}", "picture": "T
 
 def in_given_splits(table: pd.DataFrame, listing: Listing) -> None:
     """The ID splits share their domains with train. Nothing else may be in two splits."""
-    for split in sorted({"train", "test"} - set(table.split)):
-        listing.faults.append(f"No image is in '{split}'. Add some, or drop the split column.")
     table = table[table.split.isin(["train", *SCORED_SPLITS])]
     ood = table.split.where(table.split.isin(["val", "test"]), "train")
     advice = "Keep it in one, or have them drawn with `columns: {split: []}` in a description file"

@@ -93,6 +93,8 @@ class Listing:
     """The label that each other name of a species stands for."""
     moved: dict[str, str] = field(default_factory=dict)
     """Paths as they are listed, and where those images were found instead."""
+    noun: list[str] = field(default_factory=lambda: ["domain"])
+    """The user's word for a domain, and its plural if they gave that too."""
     simulated: bool = False
     detected: bool = False
     """Whether a detector has looked at any of the images."""

@@ -14,6 +14,18 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def as_word(column: str) -> str:
+    """What a column holds, for use in a sentence: `FarmID` and `farm_name` both give "farm"."""
+    words = re.split(r"[\s_.]+|(?<=[a-z])(?=[A-Z])", printable(column))
+    return " ".join(word for word in map(str.lower, words) if word not in ("", "id", "name", "code", "no"))
+
+
+def plural(word: str) -> str:
+    if re.search("[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    return f"{word}es" if re.search("(s|x|z|ch|sh)$", word) else f"{word}s"
+
+
 def alike(names: Iterable[str], slips: bool) -> list[list[str]]:
     """Sets of names that differ only in case, width, accents, spaces or punctuation.
 

@@ -79,7 +79,7 @@ def _open(path: Path, needed: Sequence[str]) -> tuple[Description, Listing]:
         raise MissingData(f"There is no file or folder {path}.")
     description = describe(path)
     listing = _rows(description, needed)
-    listing.simulated = description.simulated
+    listing.simulated, listing.noun = description.simulated, description.domain_word or listing.noun
     listing.files += [path] * (description.source != path)
     return description, listing
 

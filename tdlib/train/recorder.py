@@ -61,6 +61,7 @@ class Recorder:
         self._keep_sources()
         settings, dataset = prepared.settings, prepared.dataset
         data = {"size": dataset.size, "fingerprint": dataset.fingerprint, "splits": dataset.scored_splits}
+        data |= {"own_metric": dataset.whole.metric} if settings.metric and dataset.whole else {}
         libraries = {name: version(name) for name in ("torch", "torchvision", "timm", "numpy", "pillow")}
         metadata = {
             "format": FORMAT,

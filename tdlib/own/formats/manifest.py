@@ -15,6 +15,7 @@ from tdlib.own import joins
 from tdlib.own import roles as columns
 from tdlib.own.description import Description
 from tdlib.own.listing import MISSING, DrawnBox, ImageRow, Listing
+from tdlib.own.names import as_word
 from tdlib.own.roles import Roles
 from tdlib.own.tables import Numbers, column_key, find_column, shown
 
@@ -48,6 +49,7 @@ def read(
     listing.files += [file for file in table.files if file not in listing.files]
     listing.warnings += table.notes
     listing.faults += table.faults
+    listing.noun = [as_word(roles.get("domain", [""])[-1]) or "domain"]
     _say_roles(listing, name, cells, roles, description.columns)
     return _rows(listing, table, roles, f"{name}, line" if "/" in name else "line")
 

@@ -63,7 +63,7 @@ def _doubt_layout(listing: Listing, shown: str) -> None:
     if len(domains) > 1 and len(labels) == len(pairs):
         listing.faults.append(
             f"The folders were read as {shown}, but no label occurs in two domains, so the layout looks like "
-            "label/sequence/image. A study needs each image's camera or hospital: list the images in a "
+            "label/sequence/image. A study needs each image's domain: list the images in a "
             "manifest with the columns path, label, domain and group."
         )
     elif odd and not usual:
