@@ -138,7 +138,7 @@ class Run:
 
     @property
     def init_checkpoint(self) -> Path:
-        """The weights that a later stage gets. `select` and `metric` are not in a name, so they have no say."""
+        """The weights that a later stage gets. `select` and `metric` are in no name, so have no say."""
         data = self.metadata["data"]
         rule = usual_rule(data.get("own_metric", data["metric"]), data["splits"])
         return self.weights_path(self.selected_steps[rule])
