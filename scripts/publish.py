@@ -1,4 +1,4 @@
-"""Copy a study's records to outputs/published, and report on them there without pictures of its images.
+"""Copy a study's records to outputs/published, and report on them there without pictures of real images.
 
     python scripts/publish.py FOLDER...
 
@@ -11,29 +11,62 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
+from tdlib.analyse.scores import Scores
+from tdlib.augment.build import draw, make_augmentation
+from tdlib.course.evidence import PUBLISHED
+from tdlib.data.pictures import save_grid
+from tdlib.data.sources import load_dataset
 from tdlib.folder import StudyFolder
 from tdlib.methods import REFERENCE
-from tdlib.report import write_report
+from tdlib.report import records, write_report
+from tdlib.settings import Settings, make_settings
+from tdlib.study.params import packaged_studies
+from tdlib.study.survey import domain_sheet, save_picture
 
-PUBLISHED = Path(__file__).parents[1] / "outputs" / "published"
-RECORDS = ("runs", "results", "curves", "confusion", "census", "colours", "tuning")
+
+def command(name: str, evidence: set[str]) -> str:
+    """What runs the study in a checkout."""
+    study = name if name in packaged_studies() else f"examples/{name}.yaml"
+    fetch = f"tdlib fetch {study} && " * ("real-sample" in evidence)
+    return f"{fetch}tdlib replicate {study}" + " --data DIR" * ("wilds" in evidence)
+
+
+def draw_simulated(scores: Scores, draft: StudyFolder) -> None:
+    """The pictures that a study and its runs save, made again from the simulator."""
+    dataset = load_dataset(scores.dataset)
+    save_picture(domain_sheet(dataset), draft, f"{scores.dataset}-domains")
+    for variant in scores.subjects:
+        run, rows = scores.picks(variant).run.iloc[0], dataset.examples(8)
+        recorded = {key: value for key, value in scores.settings(run).items() if key in Settings.model_fields}
+        settings = make_settings(recorded | {"dataset": scores.dataset, "method": variant.method})
+        augmentation = make_augmentation(settings, dataset)
+        drawn = [draw(augmentation, dataset, rows, seed).numpy()[:, :3] for seed in (0, 1)]
+        save_grid(draft.run(run).examples_path, np.stack([dataset.images(rows), *drawn]))
 
 
 def publish(source: StudyFolder) -> Path:
-    records = {name: source.read_record(name) for name in RECORDS if source.record_path(name).exists()}
-    if not records["runs"].finished.all():
+    tables = records.read(source, records.updated(source)).tables
+    if not tables["runs"].finished.all():
         sys.exit(f"{source.path} has runs that failed or have not finished.")
-    results = records["results"]
-    records["results"] = results[results.primary | (results.method == REFERENCE)]
+    results = tables["results"]
+    tables["results"] = results[results.primary | (results.method == REFERENCE)]
+    tables["tuning"] = tables.pop("trials")
     target = PUBLISHED / source.path.resolve().name
+    evidence = {facts["evidence"] for facts in source.about["datasets"].values()}
     with TemporaryDirectory() as scratch:
         draft = StudyFolder(Path(scratch, target.name))
-        draft.write(source.entries, **source.about)
-        for name, table in records.items():
-            draft.write_record(name, table)
-        write_report(draft.path, images=False)
+        draft.write(source.entries, **source.about | {"published": command(target.name, evidence)})
+        for name in (name for name in tables if len(tables[name])):
+            draft.write_record(name, tables[name])
+        for scores in records.load(draft):
+            if scores.evidence == "simulated":
+                draw_simulated(scores, draft)
+        write_report(draft.path)
         shutil.rmtree(target, ignore_errors=True)
-        return Path(shutil.copytree(draft.path, target))
+        unwanted = shutil.ignore_patterns("runs", "pictures", "*gao-figure-[12].pdf", ".*.lock")
+        return Path(shutil.copytree(draft.path, target, ignore=unwanted))
 
 
 if __name__ == "__main__":

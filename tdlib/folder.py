@@ -20,7 +20,16 @@ from tdlib.record import Run
 
 DEFAULT_VARIANT = "default"
 VARIANT_KEY = ["dataset", "method", "variant"]
-OUTPUTS = ("study.json", "results.csv", "claims.csv", "tuning.csv", "splits.csv", "report.html", "records/*")
+OUTPUTS = (
+    "study.json",
+    "results.csv",
+    "claims.csv",
+    "tuning.csv",
+    "splits.csv",
+    "report.html",
+    "runs.html",
+    "records/*",
+)
 """The files that make a study's report, and are enough to make it again."""
 _PACKED = ("confusion", "curves", "held_out")
 

@@ -1,7 +1,7 @@
 """A table of text, and the one place that lays it out for a terminal, Markdown or LaTeX."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ class Table(NamedTuple):
     cells: list[list[str]]
     bold: frozenset[tuple[int, int]] = frozenset()
     """The row and the column of each cell that stands out."""
+    leading: Sequence[str] = ()
+    """The first cells of the rows that a page shows first. It folds the others away."""
 
     @classmethod
     def of(cls, name: str, caption: str, rows: Iterable[dict[str, str]], best: Iterable[str] = ()) -> "Table":
@@ -31,6 +33,18 @@ class Table(NamedTuple):
         tops = (numbers == numbers.max()).reindex(columns=frame.columns, fill_value=False)
         bold = frozenset((row, column) for row, column in np.argwhere(tops).tolist())
         return cls(name, caption, list(frame), frame.values.tolist(), bold)
+
+    @property
+    def width(self) -> int:
+        """In letters, if the header is wrapped at its spaces."""
+        longest = [max(name.split() or [""], key=len) for name in self.header]
+        return sum(2 + max(map(len, column)) for column in zip(longest, *self.cells, strict=True))
+
+    def folded(self) -> tuple[list[int], list[int]]:
+        """The numbers of the rows to show, and of those to fold away. A few are not worth folding."""
+        first = [n for name in self.leading for n, row in enumerate(self.cells) if row[0] == name]
+        rest = [n for n in range(len(self.cells)) if n not in first]
+        return (first, rest) if first and len(rest) > 2 else (first + rest, [])
 
     def _rows(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         rows = [[escape(cell) for cell in cells] for cells in [self.header, *self.cells]]

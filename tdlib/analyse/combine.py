@@ -51,4 +51,5 @@ def _join(first: Scores, second: Scores) -> Scores:
         return pd.concat([getattr(first, name), more[~more.run.isin(first.runs.run)]])
 
     tables: dict = {name: table(name) for name in ("runs", "results", "curves", "confusion")}
+    tables["trials"] = pd.concat([first.trials, second.trials]).drop_duplicates()
     return replace(first, custom_methods=first.custom_methods | second.custom_methods, **tables)

@@ -1,20 +1,23 @@
 """One dataset's records in a study, and the scores and differences that they give."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tdlib import metrics
 from tdlib.analyse.domains import Difference, Domains, Resampled
-from tdlib.folder import DEFAULT_VARIANT
+from tdlib.folder import DEFAULT_VARIANT, VARIANT_KEY
 from tdlib.kinds import KINDS, DatasetKind
-from tdlib.methods import METHODS, REFERENCE, Method
+from tdlib.methods import METHODS, REFERENCE, Method, baselines
 from tdlib.selection import selecting_split
 
+_OF_A_TRIAL = [*VARIANT_KEY, "fold", "trial", "run", "status", "criterion", "selected_by", "value", "winner"]
+"""The columns of `tuning.csv` that are not settings."""
 _remembered = lru_cache(maxsize=128)
 """A report asks for the same scores many times. The bound lets those of earlier reports go."""
 
@@ -40,6 +43,10 @@ class Variant(NamedTuple):
         return self._replace(selection=selection)
 
 
+def _once(variants: Iterable[Variant | None]) -> list[Variant]:
+    return list(dict.fromkeys(filter(None, variants)))
+
+
 @dataclass(frozen=True, eq=False)
 class Scores:
     """`docs/studies.md` describes the tables."""
@@ -56,6 +63,9 @@ class Scores:
     confusion: pd.DataFrame
     census: pd.DataFrame
     colours: pd.DataFrame
+    trials: pd.DataFrame = field(default_factory=pd.DataFrame)
+    nouns: Sequence[str] | None = None
+    """The user's own word for a domain, and its plural."""
     line: dict[str, float] | None = None
     """The ID–OOD line, if the params file gives one."""
     custom_methods: dict[str, dict] = field(default_factory=dict)
@@ -69,7 +79,13 @@ class Scores:
 
     @property
     def traits(self) -> DatasetKind:
-        return KINDS[self.kind]
+        traits = KINDS[self.kind]
+        return traits._replace(domain_noun=self.nouns[1]) if self.nouns else traits
+
+    @property
+    def noun(self) -> str:
+        """What one of its domains is called."""
+        return self.nouns[0] if self.nouns else self.traits.domain_noun.replace("ies", "y").removesuffix("s")
 
     @property
     def folds(self) -> int:
@@ -127,11 +143,29 @@ class Scores:
         others = [variant for variant in self.variants if variant != self.reference]
         return self.targeted if self.targeted in others else self.best(others) or next(iter(others), None)
 
-    @property
-    def featured_pair(self) -> tuple[Variant, Variant] | None:
-        """The featured variant and the reference, if they share a seed."""
-        ours, reference = self.featured, self.reference
-        return (ours, reference) if ours and reference and self.shared_seeds(ours, reference) else None
+    @cached_property
+    def subjects(self) -> list[Variant]:
+        """What a report answers for: the user's own methods, and the featured one."""
+        return _once(
+            each for each in [*map(self.main, self.custom_methods), self.featured] if each != self.reference
+        )
+
+    @cached_property
+    def baselines(self) -> list[Variant]:
+        return _once(map(self.main, baselines(self.kind)))
+
+    @cached_property
+    def leading(self) -> list[Variant]:
+        """What a report shows first: the subjects, their controls, the reference and validation's choices."""
+        best = self.choice(self.baselines) if self.baselines else None
+        return _once([*self.subjects, *map(self.control, self.subjects), self.reference, best, self.chosen])
+
+    def rivals(self, variant: Variant) -> list[Variant]:
+        """The reference, its control, and for a subject the baseline that it leads by least."""
+        others = [each for each in self.baselines if each != variant and self.shared_seeds(variant, each)]
+        leads = {each: self.difference(variant, each).estimate for each in others if variant in self.subjects}
+        found = _once([self.reference, self.control(variant), *sorted(leads, key=leads.__getitem__)[:1]])
+        return [each for each in found if each != variant and self.shared_seeds(variant, each)]
 
     # Their scores
 
@@ -172,6 +206,19 @@ class Scores:
         """`run, step, epoch_end, split, metric, value`, at every evaluation."""
         return self.curves[self.curves.run.isin(self.picks(variant).run)]
 
+    def settings(self, run: str) -> dict[str, Any]:
+        """Those that shaped it. Empty if they were not recorded before its folder went."""
+        recorded = self.runs.settings[self.runs.run == run].dropna()
+        return json.loads(recorded.iloc[0]) if len(recorded) else {}
+
+    def tried(self, variant: Variant, winners: bool = False) -> pd.DataFrame:
+        """The settings of its search, with a row for each trial of each fold."""
+        if self.trials.empty:
+            return pd.DataFrame()
+        trials = self.trials[(self.trials.method == variant.method) & (self.trials.variant == variant.name)]
+        trials = trials[trials.winner] if winners else trials
+        return trials.drop(columns=_OF_A_TRIAL, errors="ignore").dropna(axis="columns", how="all")
+
     def compute(self, variant: Variant) -> pd.Series:
         """A run's `steps`, and the `images` that it and its earlier stages trained on."""
         return self.runs.loc[self.runs.run.isin(self.picks(variant).run), ["steps", "images"]].mean()
@@ -195,12 +242,15 @@ class Scores:
             return Variant("", by_fold=tuple(winners.items()))
         return next(iter(winners.values()), None)
 
-    @cached_property
-    def chosen(self) -> Variant:
-        """The variant that most folds choose, and of those the best on validation."""
-        best = self.best(self.variants) or self.reference or self.variants[0]
+    def choice(self, variants: Sequence[Variant]) -> Variant:
+        """The one that most folds choose, and of those the best on validation; or else the reference."""
+        best = self.best(variants) or min(variants, key=lambda each: each != self.reference)
         winners = [variant for _, variant in best.by_fold] or [best]
         return max(winners, key=lambda each: (winners.count(each), self.validation(each).mean()))
+
+    @cached_property
+    def chosen(self) -> Variant:
+        return self.choice(self.variants)
 
     def best_run(self, variant: Variant) -> tuple[str, int]:
         """The variant's run with the highest validation score, and its selected step."""
@@ -214,8 +264,12 @@ class Scores:
     def domains(self, split: str) -> Domains:
         firsts = [next(iter(self.counts(variant, split).values())) for variant in self.variants]
         counts = pd.concat(firsts, ignore_index=True)
-        noun = self.traits.domain_noun.replace("ies", "y").removesuffix("s")
-        return Domains(self.metric, counts.assign(n=counts.n / len(firsts)), noun)
+        return Domains(self.metric, counts.assign(n=counts.n / len(firsts)), self.noun)
+
+    def by_domain(self, variant: Variant) -> pd.Series:
+        """Its score at each test domain by itself, as the mean over seeds."""
+        alone = self.resampled(variant, "test", self.shared_seeds(variant)).alone
+        return pd.Series(alone.mean(axis=0), self.domains("test").sizes.index)
 
     def scope(self, split: str = "test") -> str:
         return self.domains(split).scope

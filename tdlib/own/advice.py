@@ -7,6 +7,7 @@ import pandas as pd
 
 from tdlib.analyse.domains import NEW_DOMAINS
 from tdlib.analyse.scores import Scores, Variant
+from tdlib.methods import REFERENCE
 from tdlib.metrics import TITLES, score
 from tdlib.report.answer import chance, change, where
 from tdlib.selection import selecting_split
@@ -22,12 +23,13 @@ class Choice(NamedTuple):
 
 def choose(scores: Scores, variants: Sequence[Variant]) -> Choice:
     by_fold = scores.best(variants) or min(variants, key=lambda each: each != scores.reference)
-    winners = [variant for _, variant in by_fold.by_fold] or [by_fold]
-    final = max(winners, key=lambda each: (winners.count(each), scores.validation(each).mean()))
-    return Choice(final, by_fold, bool(scores.by_seed(by_fold).mean() > _guessing(scores, by_fold)))
+    return Choice(
+        scores.choice(variants), by_fold, bool(scores.by_seed(by_fold).mean() > _guessing(scores, by_fold))
+    )
 
 
 def advise(scores: Scores) -> list[str]:
+    """The choice, then how good it is where it never trained, and then why it was made."""
     (final, by_fold, useful), domains = choose(scores, scores.variants), scores.traits.domain_noun
     opening = f"Use {final.title}."
     if not useful:
@@ -46,10 +48,8 @@ def advise(scores: Scores) -> list[str]:
         why = f"{split}, the folds chose in turn {' / '.join(each.title for _, each in by_fold.by_fold)}."
     else:
         why = f"{split}, it scored best."
-    sentences = [opening, why]
-    if plain := scores.main("erm"):
-        compared = dict.fromkeys(each for each in (by_fold, scores.targeted) if each and each != plain)
-        sentences += [_gain(scores, each, plain) for each in compared]
+    sentences = [opening, _how_good(scores, by_fold), why]
+    sentences += [_how_good(scores, each) for each in scores.subjects if each != by_fold]
     if scores.scope() != NEW_DOMAINS:
         sentences.append(f"With fewer than ten {domains}, these scores say nothing sure of new ones.")
     if scores.method(final).looks_at_boxes:
@@ -69,9 +69,11 @@ def _guessing(scores: Scores, variant: Variant) -> float:
     return max(score(scores.metric, each) for each in both) + 1e-9 if len(shares) > 1 else 0.0
 
 
-def _gain(scores: Scores, variant: Variant, plain: Variant) -> str:
-    gain, name = scores.difference(variant, plain), "each fold’s choice" if variant.by_fold else variant.title
-    return (
-        f"{where(scores)}, {name} has {scores.by_seed(variant).mean():.1%} {TITLES[scores.metric]} and plain "
-        f"training {scores.by_seed(plain).mean():.1%}: {change(gain)}, {chance(gain)}."
-    ) + f" The difference is {gain.beside()}." * bool(gain.beside())
+def _how_good(scores: Scores, variant: Variant) -> str:
+    name, plain = "each fold’s choice" if variant.by_fold else variant.title, scores.main(REFERENCE)
+    said = f"{where(scores)}, {name} has {scores.by_seed(variant).mean():.1%} {TITLES[scores.metric]}"
+    if not plain or plain == variant or not scores.shared_seeds(variant, plain):
+        return f"{said}."
+    gain = scores.difference(variant, plain)
+    said += f" and plain training {scores.by_seed(plain).mean():.1%}: {change(gain)}, {chance(gain)}."
+    return said + f" The difference is {gain.beside()}." * bool(gain.beside())

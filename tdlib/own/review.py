@@ -13,7 +13,7 @@ from tdlib.own import calibration
 from tdlib.own.advice import advise, choose
 from tdlib.own.held_out import of_model
 from tdlib.report.section import Plot, Section
-from tdlib.report.style import figure, short
+from tdlib.report.style import NARROW, figure, short
 from tdlib.table import Table
 
 _TARGETS = (0.8, 0.9, 0.95, 0.99)
@@ -24,7 +24,7 @@ def section(folder: StudyFolder, scores: Scores) -> Section:
     sentences, choice, domains = advise(scores), choose(scores, scores.variants), scores.traits.domain_noun
     items: list[Table | Plot] = []
     if models := folder.about.get("final", {}).get(scores.dataset):
-        place, held_out, first = ".", folder.read_record("held_out"), models[0]
+        place, held_out, first = folder.path, folder.read_record("held_out"), models[0]
         titles = [Variant(each["method"], each["variant"]).title for each in models]
         ways = {
             title + _WAYS[way]: of_model(held_out, scores.dataset, each["method"], way)
@@ -44,14 +44,13 @@ def section(folder: StudyFolder, scores: Scores) -> Section:
             sentences.append(f"Giving all images of a group one label did {verdict}.")
         sentences += [f"New images with no boxes at all are labelled by {title}." for title in titles[1:]]
     else:
-        place = folder.run(scores.best_run(choice.final)[0]).folder.relative_to(folder.path).as_posix()
+        place = folder.run(scores.best_run(choice.final)[0]).folder
         sentences.append("No model was trained on all of your images, so validation's best run stands in.")
-    summary, command = fill(" ".join(sentences), 100), "tdlib predict {} IMAGES --out labels.csv".format
+    summary = fill(" ".join(sentences), 100)
     if not choice.beats_guessing:
         return Section(sentences, "", summary, items)
-    summary += f"\n\nTo label new images: {command(quote(str(folder.path / place)))}"
-    sentences.append("To label new images, run this in the study's folder:")
-    return Section(sentences, command(quote(place)), summary, items)
+    command = f"tdlib predict {quote(str(place.resolve()))} NEW_IMAGES --out labels.csv"
+    return Section(sentences, command, f"{summary}\n\nTo label new images: {command}", items)
 
 
 def _scores(scores: Scores, ways: dict[str, pd.DataFrame]) -> Table:
@@ -61,7 +60,7 @@ def _scores(scores: Scores, ways: dict[str, pd.DataFrame]) -> Table:
         cells.append([name, *(f"{100 * np.mean([score(m, each) for each in seeds]):.1f}" for m in metrics)])
     caption = (
         f"The OOD test score of each fold's own choice in percent, as the mean over {len(seeds)} seeds. "
-        "Pooled, all images of a burst or a slide get the label of their mean probabilities."
+        "Pooled, all images of a group get the label of their mean probabilities."
     )
     return Table("final", caption, ["Model", *(TITLES[metric] for metric in metrics)], cells)
 
@@ -82,11 +81,11 @@ def _thresholds(domains: str, ways: dict[str, pd.DataFrame]) -> Table:
 
 
 def _accuracy_against_share(ways: dict[str, pd.DataFrame]) -> Plot:
-    result = figure(6.5, 3.8)
+    result = figure(NARROW, 3.2 + 0.2 * len(ways))
     axes = result.subplots()
     for (name, table), dashes in zip(ways.items(), ("-", "--", ":") * 2, strict=False):
         curve = calibration.accuracy_by_share(table.dropna(subset="cleared"))
-        axes.plot(100 * curve.index, 100 * curve, dashes, label=short(name, 50))
+        axes.plot(100 * curve.index, 100 * curve, dashes, label=short(name, 60))
     axes.set(xlabel="Share left unreviewed, surest first (%)", ylabel="Their accuracy (%)", xlim=(0, 100))
-    result.legend(loc="outside lower center", ncols=1 + (len(ways) > 3), fontsize=9)
+    result.legend(loc="outside lower center", fontsize=9)
     return Plot("review", "On OOD test, the accuracy of the labels that the model is surest of.", result)

@@ -3,70 +3,106 @@
 from collections.abc import Iterator
 
 from tdlib.analyse.scores import Scores, Variant
-from tdlib.folder import StudyFolder
 from tdlib.methods import REFERENCE
 from tdlib.record import Run
 from tdlib.report import figures, tables
 from tdlib.report.output import Photograph
-from tdlib.report.paper_tables import paper_tables
+from tdlib.report.paper_tables import gao_tables, irie_tables
+from tdlib.report.records import Records
 from tdlib.report.section import Plot, Section
 from tdlib.table import Table
 
 BREAKDOWNS = ("domain", "class", "region")
+SCORES, DETAILS = "Scores", "Where it goes wrong"
+Items = Iterator[Table | Plot | Photograph]
 
 
-def items(scores: Scores, section: Section | None, quoting: bool) -> Iterator[Table | Plot]:
-    """The scores and gains, the extension's part, the checks, the papers' figures and tables, the details."""
+def groups(
+    scores: Scores, section: Section | None, quoting: bool, homes: dict[str, Records]
+) -> dict[str, Items]:
+    """Under their headings. `homes` gives the study that holds each run, which may have saved photographs."""
+    every = {
+        SCORES: _scores(scores, section),
+        "After Gao et al.": _gao(scores, quoting, homes),
+        "After Irie et al.": _irie(scores, quoting),
+        "What the gains are owed to": tables.check_tables(scores),
+        DETAILS: _details(scores, homes),
+    }
+    return {
+        heading: (item for item in every[heading] if not isinstance(item, Table) or item.cells)
+        for heading in every
+    }
+
+
+def _named(figure: str, scores: Scores, variant: Variant) -> str:
+    """A figure that is drawn for each of the user's own methods too has their names in its own."""
+    return f"{figure}-{variant.method}" if variant.method in scores.custom_methods else figure
+
+
+def _scores(scores: Scores, section: Section | None) -> Items:
     yield tables.score_table(scores)
     if sum(len(scores.by_seed(variant)) for variant in scores.variants) > 1:
-        caption = "Each method on OOD test. Colours mark families of methods."
+        caption = "The mean on OOD test, with its 95% interval if it has one. A tick is one seed."
         yield Plot("gains", caption, figures.gains(scores))
-    domains = len(scores.domains("test").sizes)
-    if (pair := scores.featured_pair) and domains > 1:
-        caption = (
-            f"{pair[0].title} minus {pair[1].title} at each of the test {scores.traits.domain_noun}, "
-            f"as the mean over seeds: {scores.difference(*pair).beside()}. A score on few images is noisy."
-        )
-        if domains > figures.MOST_DOMAINS:
-            caption += f" The largest {figures.MOST_DOMAINS} are shown."
-        yield Plot("gains-by-domain", caption, figures.gains_by_domain(scores, *pair))
-    if section:
-        yield from section.items
-    yield from tables.check_tables(scores)
+    domains, reference = len(scores.domains("test").sizes), scores.reference
+    for ours in scores.subjects:
+        if domains > 1 and reference and reference in scores.rivals(ours):
+            caption = (
+                f"{ours.title} minus {reference.title} at each test {scores.noun}, as the mean over seeds: "
+                f"{scores.difference(ours, reference).beside()}. A score on few images is noisy."
+            )
+            caption += " The bars are those that move the whole most." * (domains > figures.MOST_DOMAINS)
+            yield Plot(
+                _named("gains-by-domain", scores, ours),
+                caption,
+                figures.gains_by_domain(scores, ours, reference),
+            )
+    yield from section.items if section else ()
 
+
+def _gao(scores: Scores, quoting: bool, homes: dict[str, Records]) -> Items:
+    home = homes[scores.best_run(scores.chosen)[0]].folder
+    caption = f"After Figure 1 of Gao et al.: images from several {scores.traits.domain_noun}."
+    yield Photograph("gao-figure-1", caption, home.picture_path(f"{scores.dataset}-domains"))
+    for ours in scores.subjects or [scores.chosen]:
+        first = scores.picks(ours).iloc[0]
+        drawn = Variant(first.method, first.variant)
+        caption = f"After Figure 2 of Gao et al.: training images, above two draws of {drawn.title}."
+        yield Photograph(
+            _named("gao-figure-2", scores, ours),
+            caption,
+            homes[first.run].folder.run(first.run).examples_path,
+        )
     if scores.id_split and len(scores.variants) > 1:
         caption = (
             "After Figure 3 of Gao et al.: ID against OOD scores, with standard errors over seeds. "
             "A method above the dashed line does better on OOD test than its ID score predicts."
         )
-        yield Plot("gao-figure-3", caption, figures.id_against_ood(scores))
+        yield Plot("gao-figure-3", caption, figures.id_against_ood(scores, quoting))
     if len(scores.colours):
-        caption = "After Figure 4 of Gao et al.: each class's brightness in each hospital."
+        caption = f"After Figure 4 of Gao et al.: each class's brightness at each {scores.noun}."
         yield Plot("gao-figure-4", caption, figures.brightness(scores.colours, scores.classes))
+    yield from gao_tables(scores) if quoting else ()
+
+
+def _irie(scores: Scores, quoting: bool) -> Items:
+    yield from irie_tables(scores) if quoting else ()
     if "irie-figure-1" in scores.traits.figures and len(scores.labels_seen):
-        caption = "After Figure 1 of Irie et al.: how many labels a camera sees."
-        yield Plot("irie-figure-1", caption, figures.labels_per_camera(scores.labels_seen))
+        caption = "After Figure 1 of Irie et al.: how many labels a camera sees. The lines mark 50% and 75%."
+        yield Plot("irie-figure-1", caption, figures.labels_per_camera(scores.labels_seen, quoting))
     if (erm := scores.main(REFERENCE)) and scores.log(erm).step.nunique() > 1:
-        yield Plot("curves", "ERM along training.", figures.validation_against_test(scores, erm))
-    if quoting:
-        yield from paper_tables(scores)
-
-    yield from (table for by in BREAKDOWNS if (table := tables.breakdown_table(scores, by)).cells)
-    caption = f"What {scores.chosen.title} takes each class for on OOD test, over all seeds."
-    yield Plot("confusion", caption, figures.confusion(scores, scores.chosen))
+        caption = "ERM along training: does the score on validation track that on test?"
+        yield Plot("curves", caption, figures.validation_against_test(scores, erm))
 
 
-def photographs(scores: Scores, homes: dict[str, StudyFolder]) -> Iterator[Photograph]:
-    """Those that a study may have saved. `homes` gives the study that holds each run."""
+def _details(scores: Scores, homes: dict[str, Records]) -> Items:
+    yield from (tables.breakdown_table(scores, by) for by in BREAKDOWNS)
+    for each in dict.fromkeys([scores.chosen, *filter(None, map(scores.main, scores.custom_methods))]):
+        caption = f"What {each.title} takes each class for on OOD test, over all seeds."
+        yield Plot(_named("confusion", scores, each), caption, figures.confusion(scores, each))
     run, step = scores.best_run(scores.chosen)
-    caption = "After Figure 1 of Gao et al.: images from several domains."
-    yield Photograph("gao-figure-1", caption, homes[run].picture_path(f"{scores.dataset}-domains"))
-    first = scores.picks(scores.featured or scores.chosen).iloc[0]
-    drawn = Variant(first.method, first.variant)
-    caption = f"After Figure 2 of Gao et al.: training images, above two draws of {drawn.title}."
-    yield Photograph("gao-figure-2", caption, homes[first.run].run(first.run).examples_path)
     caption = f"The most confident mistakes of {scores.chosen.title} on OOD test."
-    yield Photograph("mistakes", caption, homes[run].picture_path(f"{run}-{step}-mistakes"))
+    yield Photograph("mistakes", caption, homes[run].folder.picture_path(f"{run}-{step}-mistakes"))
 
 
 def mistakes(scores: Scores, run: Run, step: int) -> Table:

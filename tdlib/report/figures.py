@@ -1,91 +1,129 @@
 """The report's plots, the papers' among them. Each is drawn from records alone."""
 
+from textwrap import fill
+
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tdlib.analyse import colours, robustness
 from tdlib.analyse.scores import Scores, Variant
+from tdlib.methods import METHODS
 from tdlib.metrics import TITLES
-from tdlib.report.style import BLUE, COLOURS, FAMILIES, GREY, ORANGE, figure, short
+from tdlib.report import quoted
+from tdlib.report.style import BLUE, COLOURS, FAINT, GREY, NARROW, ORANGE, RED, figure, look, short
 
-_MARKERS = "osD^vPX<>ph"
-MOST_CLASSES = 30
-MOST_HOSPITALS = 6
-MOST_DOMAINS, _DOMAINS_A_PANEL = 160, 40
+MOST_CLASSES, MOST_DOMAINS, MOST_HOSPITALS = 25, 15, 6
+
+
+def _look(scores: Scores, variant: Variant) -> tuple[str, str]:
+    colour, marker = look(variant.method)
+    return colour if variant in scores.leading else FAINT, marker
+
+
+def _mark(axes: Axes, x: float, y: float, colour: str, marker: str, **options: object) -> None:
+    style: dict = {"ms": {"*": 13, "P": 9, "X": 9}.get(marker, 7), "mec": "white", "mew": 0.5} | options
+    axes.plot(x, y, marker, color=colour, zorder=3 if colour == FAINT else 4, **style)
+
+
+def _name_rows(axes: Axes, names: list[str]) -> None:
+    axes.set_yticks(
+        range(len(names)), [fill(short(name, 48), 24) for name in names], fontsize=9, linespacing=0.9
+    )
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(False, axis="y")
 
 
 def gains(scores: Scores) -> Figure:
-    """Each seed's OOD score, beside each method's difference from the reference."""
-    variants = scores.variants
-    reference = scores.reference if len(variants) > 1 else None
-    result = figure(8.5, 1.2 + 0.3 * len(variants))
-    panels = result.subplots(1, 2 if reference else 1, sharey=True, squeeze=False)[0]
+    """Each method's difference from the reference, or without one its score. The leading come first."""
+    reference = scores.reference if len(scores.variants) > 1 else None
+    variants = [each for each in dict.fromkeys(scores.leading + scores.variants) if each != reference]
+    result = figure(NARROW, 1.4 + 0.3 * len(variants))
+    axes = result.subplots()
     for place, variant in enumerate(variants):
-        colour, marker = FAMILIES[scores.method(variant).family]
-        each = 100 * scores.by_seed(variant)
-        panels[0].scatter(each, [place] * len(each), _area(marker), colour, marker=marker, edgecolors="white")
-        if reference and variant != reference:
-            estimate, low, high = 100 * np.array(scores.difference(variant, reference).bounds)
-            panels[1].plot([low, high], [place, place], color=colour)
-            panels[1].scatter(estimate, place, _area(marker), colour, marker=marker)
-    panels[0].set_yticks(range(len(variants)), [short(variant.title, 36) for variant in variants])
-    panels[0].set_ylim(len(variants) - 0.5, -0.5)
-    panels[0].set_xlabel(f"OOD test {TITLES[scores.metric]} of each seed (%)")
+        colour, marker = _look(scores, variant)
+        each = 100 * (scores.by_seed(variant) - (scores.by_seed(reference) if reference else 0))
+        axes.plot(each, [place + 0.27] * len(each), "|", color=colour, ms=4)
+        _mark(axes, each.mean(), place, colour, marker)
+        if reference:
+            axes.plot(
+                100 * np.array(scores.difference(variant, reference).bounds[1:]), [place] * 2, color=colour
+            )
+    _name_rows(axes, [variant.title for variant in variants])
+    for label, variant in zip(axes.get_yticklabels(), variants, strict=True):
+        label.set_color("black" if variant in scores.leading else "#707070")
     if reference:
-        panels[1].axvline(0, color=GREY, linewidth=1)
-        panels[1].set_xlabel(f"Minus {short(reference.title, 20)} (points, 95% interval)")
+        axes.axvline(0, color="black", linewidth=1)
+    unit = f", minus {short(reference.title, 20)} (points)" if reference else " (%)"
+    result.supxlabel(f"OOD test {TITLES[scores.metric]}{unit}", size=10)
     return result
 
 
 def gains_by_domain(scores: Scores, one: Variant, other: Variant) -> Figure:
-    """A bar for each test domain, the largest first, with its count of images."""
-    gain, sizes = scores.difference(one, other), scores.domains("test").sizes
-    shown = sizes[gain.by_domain.index].nlargest(MOST_DOMAINS)
-    parts = np.array_split(shown.index, -(-len(shown) // _DOMAINS_A_PANEL))
-    rows, font = len(parts[0]), 10 if len(shown) <= 20 else 8
-    result = figure(7 if len(parts) == 1 else 9.5, 1.5 + 0.022 * font * rows)
-    panels = result.subplots(1, len(parts), sharex=True, squeeze=False)[0]
-    for axes, names in zip(panels, parts, strict=True):
-        gaps = 100 * gain.by_domain[names]
-        axes.barh(range(len(names)), gaps, 0.7, color=np.where(gaps > 0, BLUE, ORANGE))
-        labels = [f"{short(name, 16)} ({shown[name]:,.0f})" for name in names]
-        axes.set_yticks(range(len(names)), labels, fontsize=font)
-        axes.set_ylim(rows - 0.5, -0.5)
-        axes.grid(False, axis="y")
-        axes.axvline(0, color=GREY, linewidth=1)
-        together = axes.axvline(100 * gain.estimate, color="black", linestyle="--", linewidth=1)
-    panels[0].set_ylabel(f"Test {scores.traits.domain_noun} (images)")
-    unit = scores.domains("test").title
-    title = f"{short(one.title, 36)} minus {short(other.title, 36)}, in points of {unit}"
+    """A bar for each test domain that moves the whole difference most, and a dot for each of the rest."""
+    gain, domains = scores.difference(one, other), scores.domains("test")
+    weight = (gain.without - gain.estimate).abs()[gain.by_domain.index].fillna(0)
+    shown = domains.sizes[weight.nlargest(MOST_DOMAINS).index].sort_values(ascending=False, kind="stable")
+    names = [f"{short(name, 14)} ({images:,.0f})" for name, images in shown.items()]
+    result = figure(NARROW, 2.3 + 0.23 * len(shown))
+    axes = result.subplots()
+    axes.barh(range(len(shown)), 100 * gain.by_domain[shown.index], 0.7, color=look(one.method)[0])
+    if len(rest := 100 * gain.by_domain.drop(shown.index)):
+        axes.plot(rest, len(shown) + 1 + np.linspace(-1, 1, len(rest)), ".", color=FAINT)
+        names += ["", f"the other {len(rest)}", ""]
+    _name_rows(axes, names)
+    axes.tick_params(left=False)
+    axes.axvline(0, color=GREY, linewidth=1)
+    together = axes.axvline(100 * gain.estimate, color="black", linestyle="--", linewidth=1)
+    axes.set(xlabel=f"Points of {domains.title}", ylabel=f"{short(scores.noun).capitalize()} (images)")
+    title = fill(f"{short(one.title, 40)} minus {short(other.title, 40)}", 56)
     label = f"{TITLES[scores.metric]} of all together: {gain.text()}"
-    result.legend([together], [label], title=title, loc="outside lower center")
+    result.legend([together], [label], title=title, loc="outside lower center", fontsize=9)
     return result
 
 
-def id_against_ood(scores: Scores) -> Figure:
-    """Figure 3 of Gao et al. Points can lie too close for labels, so each has a look of its own."""
+def id_against_ood(scores: Scores, quoting: bool = False) -> Figure:
+    """Figure 3 of Gao et al. Points can lie too close for labels, so the leading ones are in a legend."""
     assert scores.id_split
-    result = figure(8.5, max(4.2, 0.8 + 0.22 * len(scores.variants)))
-    axes = result.subplots()
-    used: set[tuple[str, str]] = set()
-    for variant in scores.variants:
+    published = quoting and scores.kind in quoted.GAO_OOD
+    result = figure(NARROW, 4.8 + 1.4 * published)
+    parts = result.subfigures(1 + published, squeeze=False, height_ratios=[4.6, 1.4][: 1 + published])[:, 0]
+    axes, named = parts[0].subplots(), set()
+    for variant in dict.fromkeys(scores.leading + scores.variants):
         x, y = (100 * scores.by_seed(variant, split) for split in (scores.id_split, "test"))
-        colour, first = FAMILIES[scores.method(variant).family]
-        marker = next((each for each in first + _MARKERS if (colour, each) not in used), first)
-        used.add((colour, marker))
+        colour, marker = _look(scores, variant)
+        label = fill(short(variant.title, 48), 28)
+        if colour == FAINT:
+            groups = {"o": "Other standard augmentations", "^": "Domain invariance methods"}
+            label, marker = (groups[marker], marker) if marker in groups else ("Other methods", "d")
+        elif (colour, marker) in named:
+            marker = next((each for each in "vp<>H8" if (colour, each) not in named), marker)
         axes.errorbar(x.mean(), y.mean(), *np.nan_to_num([y.sem(), x.sem()]), color=colour, lw=0.8)
-        look: dict = {"marker": marker, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
-        axes.scatter(x.mean(), y.mean(), 1.6 * _area(marker), colour, label=short(variant.title, 36), **look)
+        _mark(axes, x.mean(), y.mean(), colour, marker, label=None if (colour, marker) in named else label)
+        named.add((colour, marker))
     if line := robustness.fit_line(scores):
         along = np.linspace(*np.clip(axes.get_xlim(), 0.01, 99.99))
-        fitted = "Probit fit to this study's ERM\nand standard augmentations"
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-        label = fitted if line.fitted_to else "The line given"
+        label = "Probit fit to our ERM and\nstandard augmentations" if line.fitted_to else "The line given"
         axes.plot(along, 100 * line(along / 100), "--", color=GREY, linewidth=1, label=label)
     axes.set(xlabel=f"ID {TITLES[scores.metric]} (%)", ylabel=f"OOD test {TITLES[scores.metric]} (%)")
-    result.legend(loc="outside right center", fontsize=8)
+    parts[0].legend(loc="outside lower center", ncols=2, fontsize=9, columnspacing=0.6, handletextpad=0.3)
+    if published:
+        parts[1].set_facecolor("#f3f0e8")
+        _quoted_scores(parts[1].subplots(), scores.kind)
     return result
+
+
+def _quoted_scores(axes: Axes, kind: str) -> None:
+    metric, published = quoted.GAO_OOD[kind]
+    for place, (method, score) in enumerate(published.items()):
+        colour, marker = look(method)
+        _mark(axes, score, place, colour, marker, mec=colour, mfc="none", mew=1.2)
+        axes.annotate(str(score), (score, place), (9, -3), textcoords="offset points", size=9)
+    _name_rows(axes, [METHODS[method].title for method in published])
+    axes.margins(x=0.25)
+    axes.figure.suptitle(f"Quoted: OOD test {metric} on {quoted.BENCHMARKS[kind]} (%)", size=10)
 
 
 def brightness(table: pd.DataFrame, classes: list[str]) -> Figure:
@@ -94,8 +132,8 @@ def brightness(table: pd.DataFrame, classes: list[str]) -> Figure:
     hospitals = roles.groupby(["role", "domain"]).n.sum().sort_values(ascending=False, kind="stable")
     shown = hospitals.groupby("role").cumcount().sort_values(kind="stable").index[:MOST_HOSPITALS]
     shown = sorted(shown, key=lambda each: (["train", "val", "test"].index(each[0]), each[1]))
-    result = figure(max(2 * len(shown), 6), 2.8)
-    panels = result.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+    result = figure(NARROW, 1.5 + 0.8 * len(shown))
+    panels = result.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
     bins, lines = np.arange(table.bin.min() - 1, table.bin.max() + 2), {}
     centres = (bins + 0.5) / colours.BINS
     for axes, (role, domain) in zip(panels, shown, strict=True):
@@ -103,32 +141,35 @@ def brightness(table: pd.DataFrame, classes: list[str]) -> Figure:
             shares = cells.groupby("bin").n.sum().reindex(bins, fill_value=0) / cells.n.sum()
             (lines[label],) = axes.plot(centres, shares, "--" if label % 2 else "-", color=COLOURS[label])
             axes.fill_between(centres, shares, color=COLOURS[label], alpha=0.2, linewidth=0)
-        axes.set(title=f"{short(domain, 16)} ({role})", xlabel="Mean brightness")
-    panels[0].set_ylabel("Share of the class")
-    panels[0].locator_params(nbins=3)
-    names = [short(classes[label]) for label in lines]
-    result.legend(lines.values(), names, loc="outside lower center", ncols=4)
+        axes.set_title(f"{short(domain)} ({role})", loc="left", size=9, pad=2)
+    panels[-1].set_xlabel("Mean brightness")
+    result.supylabel("Share of the class", size=10)
+    names = [short(classes[label], 24) for label in lines]
+    result.legend(lines.values(), names, loc="outside lower center", ncols=2, fontsize=9)
     return result
 
 
-def labels_per_camera(seen: pd.Series) -> Figure:
+def labels_per_camera(seen: pd.Series, quoting: bool) -> Figure:
     """Figure 1 of Irie et al., from the number of labels that each camera sees."""
-    result = figure(6, 3.2)
+    result = figure(NARROW, 3.6)
     axes = result.subplots()
-    cameras = np.bincount(seen, minlength=9).cumsum()[1:]
-    axes.bar(1 + np.arange(len(cameras)), cameras, 0.9, color=BLUE)
-    for share, dashes in ((0.5, "--"), (0.75, ":")):
-        axes.axhline(share * len(seen), color=GREY, linestyle=dashes, label=f"{share:.0%} of the cameras")
-    axes.set(xlabel="Labels seen", ylabel="Cameras (cumulative)")
-    axes.locator_params(integer=True)
-    result.legend(loc="outside lower center", ncols=2)
+    shares = 100 * np.bincount(seen, minlength=9).cumsum()[1:] / len(seen)
+    axes.bar(1 + np.arange(len(shares)), shares, 0.9, color=BLUE, label=f"These {len(seen)} cameras")
+    for share, colour, dashes in ((50, ORANGE, "--"), (75, RED, ":")):
+        axes.axhline(share, color=colour, linestyle=dashes)
+    if quoting:
+        points = zip(*quoted.IRIE_FIGURE_1.items(), strict=True)
+        axes.plot(*points, "o", mfc="white", mec="black", label="Quoted: iWildCam's 323")
+    axes.set(xlabel="Labels seen", ylabel="Cameras (cumulative, %)", yticks=range(0, 101, 25))
+    axes.locator_params("x", integer=True)
+    result.legend(loc="outside lower center", ncols=2, fontsize=9)
     return result
 
 
 def validation_against_test(scores: Scores, variant: Variant) -> Figure:
     """The first runs' OOD scores along training."""
     picks = scores.picks(variant).head(3)
-    result = figure(8.5, 2.9)
+    result = figure(NARROW, 3)
     panels = result.subplots(1, len(picks), sharey=True, squeeze=False)[0]
     for axes, pick in zip(panels, picks.itertuples(), strict=True):
         log = scores.curves[(scores.curves.run == pick.run) & (scores.curves.metric == scores.metric)]
@@ -136,10 +177,10 @@ def validation_against_test(scores: Scores, variant: Variant) -> Figure:
             if len(curve := log[log.split == split]):
                 axes.plot(curve.step, 100 * curve.value, dashes, color=colour, label=f"OOD {split}")
         axes.axvline(pick.step, color=GREY, linestyle=":", label="selected")
-        axes.set(xlabel="Step", title=f"Seed {pick.seed}" + (f", fold {pick.fold}" if pick.folds > 1 else ""))
+        axes.set(xlabel="Step", title=f"Seed {pick.seed}" + f", fold {pick.fold}" * (pick.folds > 1))
     panels[0].set_ylabel(f"{TITLES[scores.metric]} (%)")
     panels[0].locator_params(nbins=5)
-    panels[0].legend(fontsize=8)
+    result.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, fontsize=9)
     return result
 
 
@@ -148,23 +189,20 @@ def confusion(scores: Scores, variant: Variant) -> Figure:
     counts = pd.concat(scores.counts(variant, "test"))
     matrix = counts.pivot_table("n", "label", "prediction", "sum", fill_value=0)
     labels = sorted(matrix.sum(axis=1).nlargest(MOST_CLASSES).index)
-    guesses = sorted({*labels, *matrix.loc[labels].sum().loc[lambda n: n > 0].nlargest(MOST_CLASSES).index})
-    shares = 100 * matrix.div(matrix.sum(axis=1), axis=0).reindex(index=labels, columns=guesses, fill_value=0)
-    result = figure(max(5, 3 + 0.2 * len(guesses)), max(3.8, 2.2 + 0.2 * len(labels)))
+    shares = 100 * matrix.div(matrix.sum(axis=1), axis=0).reindex(index=labels, columns=labels, fill_value=0)
+    names = [short(scores.classes[each], 16) for each in labels]
+    if (others := 100 - shares.sum(axis=1)).max() > 1e-6:
+        shares["other"], names = others, [*names, "any other"]
+    result = figure(NARROW, min(3.6 + 0.12 * len(labels), 5.6))
     axes = result.subplots()
     cells = axes.imshow(shares, "Blues", vmin=0, vmax=100, aspect="auto", interpolation="none")
-    result.colorbar(cells, ticks=[0, 50, 100], label="% of the true class")
-    if len(guesses) <= 10:
+    result.colorbar(cells, ticks=[0, 50, 100], label="% of the true class", location="bottom", aspect=40)
+    if len(names) <= 11:
         for (y, x), share in np.ndenumerate(shares):
             ink = "white" if share > 55 else "black"
-            axes.text(x, y, f"{share:.0f}", ha="center", va="center", color=ink)
-    for axis, classes, turn in ((axes.xaxis, guesses, 90), (axes.yaxis, labels, 0)):
-        names = [short(scores.classes[each]) for each in classes]
-        axis.set_ticks(range(len(classes)), names, rotation=turn, fontsize=8)
-    axes.set(xlabel="Predicted", ylabel="True", title=short(variant.title, 40))
+            axes.text(x, y, f"{share:.0f}", ha="center", va="center", color=ink, size=9)
+    axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
+    axes.set_yticks(range(len(labels)), names[: len(labels)], fontsize=8)
+    axes.set(xlabel="Predicted", ylabel="True", title=short(variant.title, 36))
     axes.grid(False)
     return result
-
-
-def _area(marker: str) -> int:
-    return 130 if marker == "*" else 36

@@ -84,7 +84,7 @@ def _describe(run: Run) -> dict[str, Any]:
         "staged": bool(method.pretrain_stage),
         "possible_folds": about["folds"],
         "shaped_by": {key: str(value) for key, value in run.shaped_by.items()},
-        "facts": {fact: about["data"][fact] for fact in FACTS},
+        "facts": {fact: about["data"][fact] for fact in (*FACTS, "noun") if fact in about["data"]},
     }
 
 

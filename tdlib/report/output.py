@@ -3,12 +3,12 @@
 import base64
 import io
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+import jinja2
 import pandas as pd
 from PIL import Image
 
-from tdlib.analyse.scores import Scores
 from tdlib.errors import Damaged
 from tdlib.folder import StudyFolder
 from tdlib.report.section import Plot
@@ -26,10 +26,27 @@ class Photograph(NamedTuple):
 class Picture(NamedTuple):
     """A figure as the page holds it."""
 
+    name: str
     caption: str
     source: str
     """A data URL."""
     width: int
+
+
+class Subject(Protocol):
+    """A dataset, or a study's scores on one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def evidence(self) -> str: ...
+
+
+def render(package: str, template: str, **values: Any) -> str:
+    """A template that lies in this package. It may import `layout.html`."""
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(each, ".") for each in (package, "tdlib.report")])
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return templates.get_template(template).render(values)
 
 
 class Output:
@@ -40,7 +57,7 @@ class Output:
     def write(self, name: str, content: bytes | str | pd.DataFrame) -> Path:
         return self.ledger.write(self.path / name, content, "beside")
 
-    def save(self, scores: Scores, item: Table | Plot | Photograph) -> Table | Picture:
+    def save(self, scores: Subject, item: Table | Plot | Photograph) -> Table | Picture:
         """Save a table or a figure by itself, and return what the page shows of it."""
         name = f"{scores.name}-{item.name}"
         if isinstance(item, Table):
@@ -63,9 +80,9 @@ class Output:
         self.write(f"figures/{name}.pdf", pdf.getvalue())
         image.save(webp, "webp", quality=80, method=2)
         source = "data:image/webp;base64," + base64.b64encode(webp.getvalue()).decode()
-        return Picture(item.caption, source, round(100 * image.width / dpi))
+        return Picture(item.name, item.caption, source, round(100 * image.width / dpi))
 
-    def withdraw(self, scores: Scores, item: Photograph) -> None:
+    def withdraw(self, scores: Subject, item: Photograph) -> None:
         for kind in ("png", "pdf"):
             self.ledger.remove(self.path / "figures" / f"{scores.name}-{item.name}.{kind}")
 

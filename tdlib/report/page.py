@@ -1,4 +1,4 @@
-"""A report, from studies' records: `claims.csv`, the tables and figures, and `report.html`."""
+"""A report, from studies' records: `claims.csv`, the tables and figures, `report.html` and `runs.html`."""
 
 import textwrap
 from collections.abc import Sequence
@@ -6,21 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import pandas as pd
 from filelock import FileLock
 
 from tdlib.analyse import claims
 from tdlib.analyse.combine import combine
-from tdlib.analyse.scores import Scores
+from tdlib.analyse.scores import Scores, Variant
 from tdlib.errors import InputError, match_name
 from tdlib.extensions import extension
 from tdlib.folder import StudyFolder
 from tdlib.methods import REFERENCE
-from tdlib.report import contents, quoted, records, tables
-from tdlib.report.answer import answer
+from tdlib.report import contents, records, runs_page, tables
+from tdlib.report.answer import answer, headline, scope
 from tdlib.report.loose_runs import new_index, save_index
-from tdlib.report.output import Output
+from tdlib.report.output import Output, Photograph, render
 from tdlib.report.records import Records
 from tdlib.report.section import Section
 from tdlib.report.style import find_fonts
@@ -43,11 +42,15 @@ class _Part(NamedTuple):
 
     scores: Scores
     section: Section | None
-    answer: list[str]
-    """Empty for an extension's dataset, whose section gives the answer."""
-    quoted: str
-    items: list
-    """Tables and pictures. The first is the table of scores."""
+    answers: list[tuple[Variant, str, list[str]]]
+    """Each subject, with its headline and its sentences. An extension's section gives its own answer."""
+    scope: str
+    groups: dict[str, list]
+    """Tables and pictures, under their headings. The very first is the table of scores."""
+    anchors: dict[str, str]
+    """By its title, where each variant is on the page of runs."""
+    withheld: bool
+    """Whether it was published without the pictures of its images."""
 
 
 def write_report(
@@ -108,12 +111,17 @@ def _draw(studies: Sequence[Records], output: Output, reference: str, images: bo
             for by in contents.BREAKDOWNS:
                 output.write(f"tables/by_{by}.csv", pd.concat(tables.breakdown(each, by) for each in every))
         parts = [_part(scores, homes, output, images) for scores in every]
-        loader = jinja2.PackageLoader("tdlib.report", ".")
-        templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-        page = templates.get_template("page.html").render(
+        title = "; ".join(study.about["title"] for study in studies)
+        behind = [(scores, list(runs_page.methods(scores, homes, output.path))) for scores in every]
+        runs_path = output.write("runs.html", render(__package__, "runs.html", title=title, datasets=behind))
+        page = render(
+            __package__,
+            "page.html",
+            title=title,
             studies=[study.about for study in studies],
             claims=claims.readable(judged).to_dict("records"),
             parts=parts,
+            runs=runs_path.name,
             unfinished=runs.run[~runs.finished].tolist(),
             finished=runs.finished.sum(),
             machines=runs.loc[runs.finished, ["device", "precision", "versions"]].drop_duplicates().values,
@@ -131,26 +139,31 @@ def _part(scores: Scores, homes: dict[str, Records], output: Output, images: boo
     section = extended.section(study.folder, scores) if extended and not study.about.get("adopted") else None
     papers = not extension(scores.dataset)
 
-    shown = [output.save(scores, item) for item in contents.items(scores, section, quoting=papers)]
-    for photograph in contents.photographs(scores, {run: home.folder for run, home in homes.items()}):
-        if not images:
-            output.withdraw(scores, photograph)
-        elif photograph.path.exists():
-            shown.append(output.save(scores, photograph))
+    groups: dict[str, list] = {}
+    for heading, items in contents.groups(scores, section, papers, homes).items():
+        for item in items:
+            if isinstance(item, Photograph) and not images:
+                output.withdraw(scores, item)
+            elif not isinstance(item, Photograph) or item.path.exists():
+                groups.setdefault(heading, []).append(output.save(scores, item))
     if images and study.folder.run(run).finished:
-        shown.append(contents.mistakes(scores, study.folder.run(run), step))
-    said = answer(scores) if papers or not section else []
-    return _Part(scores, section, said, quoted.BESIDE.get(scores.kind, "") if papers else "", shown)
+        groups[contents.DETAILS].append(contents.mistakes(scores, study.folder.run(run), step))
+    subjects = (scores.subjects or scores.variants[:1]) if papers or not section else []
+    answers = [(each, headline(scores, each), answer(scores, each)) for each in subjects]
+    anchors = {each.title: runs_page.anchor(scores, each) for each in scores.variants}
+    withheld = "published" in study.about and scores.evidence != "simulated"
+    return _Part(scores, section, answers, scope(scores, papers), groups, anchors, withheld)
 
 
 def _summary(parts: list[_Part], judged: pd.DataFrame, page: Path) -> str:
     blocks = []
     for part in parts:
-        blocks.append(f"{textwrap.fill(part.items[0].caption, 100)}\n{part.items[0].text()}")
-        blocks.append(textwrap.fill(" ".join(part.answer), 100))
+        table = part.groups[contents.SCORES][0]
+        blocks.append(f"{textwrap.fill(table.caption, 100)}\n{table.text()}")
+        blocks += [textwrap.fill(" ".join(sentences), 100) for _, _, sentences in part.answers]
         blocks.append(part.section.summary if part.section else "")
     verdicts = claims.readable(judged[judged.verdict != "not run"])
-    if len(verdicts) and any(part.answer for part in parts):
+    if len(verdicts) and any(part.answers for part in parts):
         header = ["Claim", "Dataset", "Ours [95% interval]", "Verdict", "Scope"]
         cells = verdicts[["claim", "dataset", "ours", "verdict", "scope"]].values.tolist()
         blocks.append(Table("", "", header, cells).text())

@@ -1,12 +1,47 @@
 """Figures quoted from the papers, in percent, as "mean (spread)". Nothing here was run by this package."""
 # ruff: noqa: E501
 
+BENCHMARKS = {"cameras": "iWildCam", "pathology": "Camelyon17"}
+"""The dataset of each kind that Gao et al. use."""
+
 GAO_TABLE_1 = {
-    # ID and OOD test macro-F1 on iWildCam, with standard errors.
-    "copy_paste_same_y": ("50.2 (0.7)", "36.5 (0.4)"),
-    "copy_paste_all": ("47.1 (1.1)", "34.7 (0.4)"),
-    "foreground_only": ("42.5 (0.7)", "32.9 (0.5)"),
+    # OOD and ID test macro-F1 on iWildCam, with standard errors.
+    "copy_paste_same_y": ("36.5 (0.4)", "50.2 (0.7)"),
+    "copy_paste_all": ("34.7 (0.4)", "47.1 (1.1)"),
+    "foreground_only": ("32.9 (0.5)", "42.5 (0.7)"),
 }
+
+GAO_OOD = {
+    # The OOD test scores that the text gives beside Figure 3. The rivals' are from the WILDS leaderboard.
+    "cameras": ("macro-F1", {"copy_paste_same_y": 36.5, "randaugment": 33.3, "noisy_student": 32.1}),
+    "pathology": ("accuracy", {"stain_jitter": 92.1, "swav": 91.4, "randaugment": 77.7}),
+}
+
+_RATE = {"lr": "10^U(−5, −2)"}
+_RATE_AND_P = _RATE | {"p": "U(0.5, 0.9)"}
+_TABLE_2 = {
+    "erm": _RATE,
+    "copy_paste_same_y": _RATE_AND_P,
+    "lisa": _RATE_AND_P | {"mix": "mixup, cutmix"},
+    "mixup": _RATE_AND_P | {"alpha": "0.2, 0.4"},
+    "cutmix": _RATE_AND_P | {"alpha": "0.5, 1"},
+    "randaugment": _RATE_AND_P | {"k": "1, 2"},
+    "cutout": _RATE_AND_P | {"box_aware": "False, True"},
+    "cdan": {"lr": "10^U(−5.5, −4) / 10", "discriminator_lr": "10^U(−5.5, −4)", "penalty": "10^U(−0.3, 1)"},
+}
+_TABLE_3 = {
+    "stain_jitter": {"sigma": "0.05, 0.1"},
+    "lisa": {"alpha": "2", "mix": "cutmix"},
+    "mixup": {"alpha": "0.2"},
+    "cutmix": {"alpha": "0.5"},
+    "randaugment": {"k": "2"},
+    "dann": {"discriminator_lr": "10^U(−4, −2)", "penalty": "10^U(−1, 0)"},
+}
+GAO_SEARCHES = {"cameras": (2, _TABLE_2), "pathology": (3, _TABLE_3)}
+"""Each table's number and its search spaces, under our names for the settings."""
+
+IRIE_FIGURE_1 = {5: 50, 10: 75, 24: 100}
+"""From a count of labels to the percentage of iWildCam's cameras that the text reads off at it."""
 
 # A row of Irie et al. has its name, its selection metric, and then accuracy and the main metric, each on
 # id_val, val, id_test and test, with standard deviations over three seeds.
@@ -27,12 +62,5 @@ batch 20    | accuracy     | 62.1 (0.1) | 60.3 (0.2) | 60.7 (0.1) | 53.8 (0.3) |
 batch 20    | worst region | 61.3 (0.3) | 58.9 (0.6) | 59.9 (0.4) | 52.5 (0.2) | 59.0 (0.3) | 52.4 (0.8) | 58.5 (0.5) | 34.4 (0.3)
 + higher lr | accuracy     | 64.0 (0.1) | 62.1 (0.0) | 62.3 (0.4) | 55.6 (0.2) | 62.3 (0.4) | 51.4 (1.3) | 61.1 (0.6) | 34.2 (1.2)
 + higher lr | worst region | 63.9 (0.2) | 62.1 (0.0) | 62.3 (0.2) | 55.6 (0.2) | 62.2 (0.5) | 52.5 (1.0) | 60.9 (0.6) | 34.8 (1.5)
-Fish (Shi et al.) |        |            | 57.8 (0.2) |            | 51.8 (0.3) |            | 49.5 (2.3) |            | 34.6 (0.2)
+Fish        |              |            | 57.8 (0.2) |            | 51.8 (0.3) |            | 49.5 (2.3) |            | 34.6 (0.2)
 """
-
-BESIDE = {
-    "cameras": "Quoted, on iWildCam's OOD test: Copy-Paste 36.5 macro-F1; from the WILDS leaderboard, RandAugment "
-    "33.3 and Noisy Student 32.1.",
-    "pathology": "Quoted, on Camelyon17's OOD test: stain jitter 92.1 accuracy; from the WILDS leaderboard, "
-    "RandAugment 77.7 and SwAV 91.4.",
-}

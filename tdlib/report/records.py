@@ -4,6 +4,7 @@ The records are all that the claims, tables and plots need, so a study can be pu
 run's records outlive its folder: they go only when `study.json` no longer lists it.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,10 +19,11 @@ from tdlib.record import Run
 
 _KEY = [*VARIANT_KEY, "seed", "fold"]
 _CELL = ["split", "domain", "region", "label", "prediction"]
+_FACTS = ["steps", "device", "precision", "versions", "images", "settings"]
 _COLUMNS = {
     "curves": ["run", "step", "epoch", "epoch_end", "split", "metric", "value"],
     "confusion": ["run", "step", *_CELL, "n"],
-    "runs": ["run", *_KEY, "folds", "finished", "steps", "device", "precision", "versions", "images"],
+    "runs": ["run", *_KEY, "folds", "finished", *_FACTS],
     "results": [*_KEY[:4], "selected_by", "primary", "step", "split", "metric", "value", "fold", "evidence"],
 }
 """In the order of writing: where there is a `results.csv`, the others are there too."""
@@ -50,7 +52,8 @@ class Records(NamedTuple):
                 key: table[table.dataset == name if "dataset" in table else table.run.isin(runs)]
                 for key, table in tables.items()
             }
-            every.append(Scores(name=name, **{fact: facts[fact] for fact in FACTS}, **parts, **study))
+            known = {fact: facts[fact] for fact in FACTS} | {"nouns": facts.get("noun")}
+            every.append(Scores(name=name, **known, **parts, **study))
         return [scores for scores in every if len(scores.results) and scores.variants]
 
 
@@ -59,8 +62,10 @@ def read(folder: StudyFolder, tables: Tables | None = None) -> Records:
     tables = tables or {name: folder.read_record(name) for name in _COLUMNS}
     stained = folder.record_path("colours").exists()
     colours = folder.read_record("colours") if stained else pd.DataFrame({"dataset": []})
-    census = folder.read_record("census")
-    return Records(folder, folder.about, tables | {"census": census, "colours": colours})
+    more = {"census": folder.read_record("census"), "colours": colours, "trials": folder.trials}
+    return Records(
+        folder, folder.about, tables | more | {"runs": tables["runs"].reindex(columns=_COLUMNS["runs"])}
+    )
 
 
 def load(folder: StudyFolder) -> list[Scores]:
@@ -111,9 +116,11 @@ def _of_run(row: RunRow, run: Run) -> Tables:
         run.predictions(step).groupby(_CELL).size().reset_index(name="n").assign(step=step)
         for step in counted
     ]
+    settings = {name: value for name, value in run.shaped_by.items() if value not in (None, "")}
     facts = {name: about[name] for name in ("steps", "device", "precision")} | {
         "versions": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
         "images": sum(stage["images"] for stage in run.compute),
+        "settings": json.dumps(settings),
     }
     return {
         "results": results.assign(**row._asdict(), evidence=about["data"]["evidence"]),

@@ -16,9 +16,9 @@ class Plot(NamedTuple):
 
 class Section(NamedTuple):
     sentences: list[str]
-    """They open the page, the first in bold."""
+    """They open the page: the choice in bold, how good it is, and after the command the rest."""
     command: str = ""
-    """Shown as code under them."""
+    """That labels new images."""
     summary: str = ""
     """Both, for a terminal."""
     items: Sequence[Table | Plot] = ()

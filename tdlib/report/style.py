@@ -12,23 +12,25 @@ from matplotlib.figure import Figure
 
 from tdlib.data.dataset import Pixels
 from tdlib.data.pictures import grid
+from tdlib.kinds import KINDS
+from tdlib.methods import METHODS
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555"]
 BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = COLOURS
-FAMILIES = {
-    "baseline": (GREY, "s"),
-    "standard": (SKY, "o"),
+FAINT = "#a8a8a8"
+"""For the methods that a figure is not about."""
+_FAMILIES = {
+    "baseline": ("#000000", "s"),
     "targeted": (RED, "*"),
-    "ablation": (ORANGE, "D"),
+    "control": (SKY, "X"),
+    "standard": (GREEN, "o"),
     "invariance": (GREEN, "^"),
-    "domain": (BLUE, "v"),
-    "unlabelled": (PINK, "<"),
-    "control": (GREY, "X"),
-    "custom": ("#000000", "h"),
-    "beyond": (PINK, "P"),
+    "ablation": (ORANGE, "D"),
+    "custom": (BLUE, "h"),
 }
-"""A colour and a marker for each family of methods."""
+NARROW = 5
+"""The width in inches of a report's figures. At that, a phone shows them whole and their text can be read."""
 
 _FONT = "DejaVu Sans"
 _STYLE: dict[str, Any] = {
@@ -51,6 +53,16 @@ _STYLE: dict[str, Any] = {
 def figure(width: float = 7, height: float = 3.5) -> Figure:
     matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
     return Figure((width, height), layout="constrained")
+
+
+def look(name: str) -> tuple[str, str]:
+    """A method's colour and marker, which are the same in every figure of every report."""
+    family = METHODS[name].family if name in METHODS else "custom"
+    for targeted in filter(None, (kind.targeted for kind in KINDS.values())):
+        family = (
+            "targeted" if name == targeted else "control" if name == METHODS[targeted].control else family
+        )
+    return _FAMILIES.get(family, (PINK, "P"))
 
 
 def short(name: object, most: int = 28) -> str:

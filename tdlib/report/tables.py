@@ -20,6 +20,16 @@ _DIFFERENCES = [
     *("dataset", "evidence", "method", "variant", "against", "split"),
     *("estimate", "low", "high", "scope", "seeds", "beside"),
 ]
+MOST_ROWS = 12
+"""Of a long table, that a page shows unfolded."""
+
+
+def percent(score: float) -> str:
+    return points(score, ".1f")
+
+
+def as_written(setting: object) -> str:
+    return f"{setting:g}" if isinstance(setting, float) else str(setting)
 
 
 def mean(values: pd.Series, deviation: bool = False) -> str:
@@ -52,6 +62,10 @@ def _cells(scores: Scores, title: str, gap: Difference) -> dict[str, str]:
     return {title: gap.text(), f"Across {scores.traits.domain_noun}": gap.beside()}
 
 
+def _leading_first(scores: Scores, table: Table) -> Table:
+    return table._replace(leading=[each.title for each in scores.leading])
+
+
 def score_table(scores: Scores) -> Table:
     splits = [split for split in (scores.id_split, "val", "test") if split and split in scores.splits]
     reference, rows = scores.reference, []
@@ -73,7 +87,9 @@ def score_table(scores: Scores) -> Table:
         caption += f" Each seed's {scores.folds} folds are pooled."
     if any(row["OOD test AUROC"] for row in rows):
         caption += " AUROC is how well a model ranks images, whatever its threshold: 50 is chance."
-    return Table.of("scores", caption, rows, best=[*SPLIT_TITLES.values(), "OOD test AUROC"])
+    return _leading_first(
+        scores, Table.of("scores", caption, rows, best=[*SPLIT_TITLES.values(), "OOD test AUROC"])
+    )
 
 
 def check_tables(scores: Scores) -> Iterator[Table]:
@@ -85,7 +101,7 @@ def check_tables(scores: Scores) -> Iterator[Table]:
         made.append(_compute(scores))
     if "above-the-line" in scores.traits.figures and (line := robustness.fit_line(scores)):
         made.append(_above_the_line(scores, line))
-    return (table for table in made if table.cells)
+    return (_leading_first(scores, table) for table in made)
 
 
 def _controls(scores: Scores) -> Table:
@@ -103,7 +119,7 @@ def _controls(scores: Scores) -> Table:
 def _class_mix(scores: Scores, reference: Variant) -> Table:
     ways = {"From the overall mix": False}
     if len(scores.domains("test").sizes) > 1:
-        ways["From each domain's mix"] = True
+        ways[f"From each {scores.noun}'s mix"] = True
     rows = (
         {"Method": each.title, "Difference": points(scores.difference(each, reference).estimate)}
         | {title: points(gain_from_mix(scores, each, reference, way)[0]) for title, way in ways.items()}
@@ -167,19 +183,30 @@ def breakdown(scores: Scores, by: str) -> pd.DataFrame:
 
 
 def breakdown_table(scores: Scores, by: str) -> Table:
-    shown = dict.fromkeys(filter(None, (scores.chosen, scores.featured, scores.reference)))
-    parts = {each.title: _accuracy(scores, each, by) for each in shown}
-    text = pd.DataFrame({title: (100 * part.accuracy).map("{:.1f}".format) for title, part in parts.items()})
-    text.insert(0, "Images", parts[scores.chosen.title].images.astype(str), allow_duplicates=True)
+    """The leading methods side by side, from the largest row down. A domain's score is the main metric."""
+    unit, noun = (scores.domains("test").title, scores.noun) if by == "domain" else ("accuracy", by)
+    images = _accuracy(scores, scores.chosen, by).images.sort_values(ascending=False, kind="stable")
+    text = pd.DataFrame({"Images": images.map("{:,}".format)})
+    for each in scores.leading:
+        found = scores.by_domain(each) if by == "domain" else _accuracy(scores, each, by).accuracy
+        text.insert(text.shape[1], each.title, found.map(percent), allow_duplicates=True)
     caption = (
-        f"{scores.name} ({scores.evidence}): accuracy on OOD test for each {by}, "
+        f"{scores.name} ({scores.evidence}): {unit} on OOD test for each {noun}, "
         f"in percent, as the mean over {seeds(scores)}."
     )
-    if by == "domain" and (pair := scores.featured_pair):
-        text["Difference"] = scores.difference(*pair).by_domain.map(points)
-        text["From its mix"] = gain_from_mix(scores, *pair, each_domain=True)[1].map(points)
+    if (
+        by == "domain"
+        and (ours := scores.featured)
+        and (reference := scores.reference) in scores.rivals(ours)
+    ):
+        assert reference
+        text["Difference"] = scores.difference(ours, reference).by_domain.map(points)
+        text["From its mix"] = gain_from_mix(scores, ours, reference, each_domain=True)[1].map(points)
         caption += (
-            f" The difference is {pair[0].title} minus {pair[1].title}, in points of "
-            f"{scores.domains('test').title}, with the part that comes from its predicted mix of classes."
+            f" The difference is {ours.title} minus {reference.title}, "
+            "with the part that comes from its predicted mix of classes."
         )
-    return Table(f"by-{by}", caption, [by.capitalize(), *text], text.fillna("").reset_index().values.tolist())
+    cells = text.fillna("").reset_index().values.tolist()
+    return Table(
+        f"by-{by}", caption, [noun.capitalize(), *text], cells, leading=list(images.index[:MOST_ROWS])
+    )

@@ -41,7 +41,7 @@ def record_datasets(plan: Plan, runs: Sequence[Task]) -> dict[str, dict[str, Any
     if stained := [dataset for dataset in firsts if "stain" in dataset.has]:
         folder.write_record("colours", pd.concat(map(brightness_table, stained)))
     for dataset in firsts:
-        _save(domain_sheet(dataset), folder, f"{dataset.name}-domains")
+        save_picture(domain_sheet(dataset), folder, f"{dataset.name}-domains")
     return {name: dataset.facts for (name, _), dataset in folds.items()}
 
 
@@ -57,7 +57,7 @@ def brightness_table(dataset: Dataset) -> pd.DataFrame:
     return cells.agg(n="size", total="sum").round(5).reset_index()
 
 
-def domain_sheet(dataset: Dataset, each: int = 8) -> Figure:
+def domain_sheet(dataset: Dataset, each: int = 4) -> Figure:
     """Figure 1 of Gao et al.: images from the largest domains of each split."""
     rows, names = [], []
     for split, most in (("train", 3), ("val", 1), ("test", 2)):
@@ -77,9 +77,11 @@ def record_mistakes(plan: Plan, runs: Sequence[Task]) -> None:
             dataset = plan.fold(task.settings)
             rows = dataset.table.reset_index().drop_duplicates("image").set_index("image")["index"][images]
             numbers = [str(number + 1) for number in range(len(rows))]
-            _save(sheet(dataset.images(rows)[None], columns=numbers), plan.folder, f"{name}-{step}-mistakes")
+            save_picture(
+                sheet(dataset.images(rows)[None], columns=numbers), plan.folder, f"{name}-{step}-mistakes"
+            )
 
 
-def _save(picture: Figure, folder: StudyFolder, name: str) -> None:
+def save_picture(picture: Figure, folder: StudyFolder, name: str) -> None:
     picture.savefig(file := io.BytesIO(), format="png", dpi=120)
     folder.ledger.write(folder.picture_path(name), file.getvalue(), "aside")

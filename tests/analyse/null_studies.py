@@ -103,6 +103,8 @@ def wrongly_supported(design, studies):
 
 
 if __name__ == "__main__":
+    wrongly = "Wrongly supported, plain bootstrap | Wrongly supported, these rules"
+    print(f"| Test domains | {wrongly} | A true gain of 10 points is supported |\n|---|--:|--:|--:|")
     for name in DESIGNS:
         wrong = wrongly_supported(name, 2000)
         power = (verdicts(name, 300, mean_effect=0.1).tdlib == "supported").mean()

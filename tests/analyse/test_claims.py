@@ -8,7 +8,7 @@ from scipy.signal import detrend
 
 from tdlib.analyse import colours
 from tdlib.analyse.claims import CLAIMS, judge, readable
-from tdlib.report.answer import answer
+from tdlib.report.answer import answer, headline
 
 BASELINES = ("erm", "randaugment", "cutout", "mixup", "cutmix", "lisa", "cdan")
 
@@ -87,7 +87,7 @@ def test_a_gain_at_one_hospital_says_nothing_of_new_ones(domains, scope, verdict
     assert (
         claim.without_best_domain == pytest.approx(gains[1:].mean(), abs=1e-6) and "without d0" in claim.note
     )
-    said = " ".join([*answer(scores), *claims.statement, *claims.note])
+    said = " ".join([*answer(scores, scores.featured), *claims.statement, *claims.note])
     assert said.startswith(words) and (" new " in said) == (scope == "new domains")
 
 
@@ -218,8 +218,10 @@ def test_colour_flips_resamples_slides(gap, slides, verdict):
 )
 def test_the_answer_words_each_sign_and_verdict(test, seeds, words):
     methods = {"erm": steady(0.5, seeds=seeds), "stain_jitter": steady(test, val=0.6, seeds=seeds, wobble=2)}
-    said = answer(records(methods, "pathology"))
-    assert words in said[0]
+    scores = records(methods, "pathology")
+    said, short = answer(scores, scores.featured), headline(scores, scores.featured)
+    assert words in said[0] and short.startswith("We cannot tell") == ("unlikely" not in words)
+    assert ("does worse" in short) == (test == 0.3 and seeds == 3)
     assert test > 0.5 or "gain" not in " ".join(said)
 
 

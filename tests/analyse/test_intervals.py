@@ -88,4 +88,4 @@ def test_only_shared_seeds_are_compared():
 def test_with_no_shared_seed_there_is_no_difference():
     scores = records({"flip": {"test": [[0.6], [0.7]]}, "erm": {"test": [[0.5], [0.6]]}})
     apart = replace(scores, results=scores.results.query("(method == 'erm') == (seed == 0)"))
-    assert apart.difference(*apart.variants).in_full() == "" and apart.featured_pair is None
+    assert apart.difference(*apart.variants).in_full() == "" and apart.rivals(apart.variants[1]) == []

@@ -25,7 +25,8 @@ from tdlib.own.advice import advise, choose
 def test_validation_decides_whatever_test_says_and_the_gain_is_told(test, seeds, words, val, opening):
     methods = {"erm": steady(0.5, seeds=seeds), "stain_jitter": steady(test, val=val, seeds=seeds, wobble=2)}
     said = advise(records(methods, "pathology"))
-    assert said[0] == opening and words in said[2]
+    assert said[0] == opening and words in said[1 if val > 0.5 else 3]
+    assert f"has {test if val > 0.5 else 0.5:.1%} accuracy" in said[1]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -48,7 +49,7 @@ def test_what_is_scored_is_each_fold_s_own_choice():
     flip = {"val": [[0.6, 0.6, 0.1]], "test": [[0.6, 0.6, 0.9]]}
     said = advise(records({"erm": erm, "flip": flip}, folds=3))
     assert (
-        said[0] == "Use Flip." and "Flip / Flip / ERM" in said[1] and "choice has 56.7% accuracy" in said[2]
+        said[0] == "Use Flip." and "Flip / Flip / ERM" in said[2] and "choice has 56.7% accuracy" in said[1]
     )
 
 
@@ -70,7 +71,7 @@ def test_only_ten_domains_or_more_speak_of_new_ones(domains, where):
     said = advise(
         records({"erm": steady(np.full(domains, 0.5)), "stain_jitter": steady(gains, 0.6)}, "pathology")
     )
-    assert said[2].startswith(where) and f"positive at {domains} of {domains}" in said[2]
+    assert said[1].startswith(where) and f"positive at {domains} of {domains}" in said[1]
     assert ("fewer than ten" in said[-1]) == (domains < 10)
 
 
@@ -90,5 +91,5 @@ def test_a_model_that_only_guesses_is_not_recommended(accuracy, opening):
     scores = records({"erm": steady(accuracy)})
     rare = scores.confusion.assign(label=1, prediction=1, n=100)
     said = advise(replace(scores, confusion=pd.concat([scores.confusion, rare])))
-    assert said[0].startswith(opening) and said[1] == "It is the only method that was run."
+    assert said[0].startswith(opening) and said[2] == "It is the only method that was run."
     assert ("guessing, which scores 83.3% accuracy" in said[0]) == (accuracy < 0.5)

@@ -72,7 +72,8 @@ def test_the_advised_method_is_refitted_on_every_image_and_every_camera_was_test
     assert about["finished"] and about["settings"]["all_images"] and about["data"]["splits"] == []
     assert pd.read_csv(study[0] / "splits.csv").query("split == 'test'").domain.nunique() == 12
     page = (study[0] / "report.html").read_text()
-    assert "estimates from the folds" in page and "groups pooled" in page and "tdlib predict . " in page
+    assert "estimates from the folds" in page and "groups pooled" in page
+    assert f"tdlib predict {study[0].resolve()} NEW_IMAGES" in page
 
 
 @pytest.mark.slow

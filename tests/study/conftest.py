@@ -18,5 +18,5 @@ def no_page(monkeypatch):
         return SimpleNamespace(path=folders[0].path / "report.html", summary="")
 
     monkeypatch.setattr("tdlib.study.replicate.draw_report", draw_report)
-    monkeypatch.setattr("tdlib.study.survey._save", lambda *_: None)
+    monkeypatch.setattr("tdlib.study.survey.save_picture", lambda *_: None)
     monkeypatch.setattr("tdlib.study.survey.sheet", lambda *_, **__: None)

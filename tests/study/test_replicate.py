@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -95,6 +96,8 @@ def test_a_moved_studys_runs_are_skipped(copy, no_page):
 def test_the_report_is_rebuilt_from_the_records_alone(copy):
     claims, results = ((copy / name).read_text() for name in ("claims.csv", "results.csv"))
     assert (copy / "figures" / "sim-cameras-gao-figure-1.png").exists()
+    notebooks = re.findall(r'href="(runs/.*?)"', (copy / "runs.html").read_text())
+    assert notebooks and {copy / each for each in notebooks} == set(copy.glob("runs/*/notebook.ipynb"))
     for name in ("runs", "store", "tables"):
         shutil.rmtree(copy / name)
     (copy / "runs").mkdir()
@@ -102,6 +105,7 @@ def test_the_report_is_rebuilt_from_the_records_alone(copy):
     assert command("report", copy, "--no-images").exit_code == 0
     assert (copy / "claims.csv").read_text() == claims and (copy / "results.csv").read_text() == results
     assert not list(copy.glob("figures/*gao-figure-[12]*"))
+    assert 'href="runs/' not in (page := (copy / "runs.html").read_text()) and "batch_size=" in page
     assert "Figure 1 of Gao" not in (page := (copy / "report.html").read_text()) and "Figure 3 of Gao" in page
 
 

@@ -10,14 +10,22 @@ import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from sklearn.metrics import f1_score
 
 from tdlib.files import read_table, write_table
+from tdlib.folder import StudyFolder
+from tdlib.report.records import load
+from tdlib.report.tables import breakdown_table
 from tdlib.study import run_study
 from tdlib.table import Table
 
 LABELS = ["<script>window.ran=1</script>", "=SUM(A1)", "$x_1$ $\\bad$", 'a"b', "NA", "007", "empty"]
 DOMAINS = ["../x", "<b>bold</b>", "@home", "1", "2", "3"]
 VARIANT = "../<i>{v}"
+
+
+def darken(images):
+    return images // 2
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +37,11 @@ def study(tmp_path_factory):
         boxes = [] if LABELS[number % 7] == "empty" else [[4, 4, 12, 12]]
         rows.append((path, LABELS[number % 7], DOMAINS[number % 6], json.dumps(boxes)))
     pd.DataFrame(rows, columns=["path", "label", "domain", "boxes"]).to_csv(root / "survey.csv", index=False)
-    methods = {"erm": {}, "copy_paste_same_y": {"variants": {VARIANT: {}}}}
+    methods = {
+        "erm": {},
+        "copy_paste_same_y": {"variants": {VARIANT: {}}},
+        "darken": {"augmentation": darken},
+    }
     params = {"title": "<u>Mine</u>", "datasets": ["camera-traps"], "methods": methods}
     run_study(params, data=root / "survey.csv", out=root / "out", seeds=1, steps=2, size=24, evaluations=2)
     return root / "out"
@@ -56,13 +68,62 @@ def test_a_browser_shows_the_advice_first_and_every_name_as_text(study):
         page.on("request", lambda request: fetched.append(request.url))
         page.goto((study / "report.html").as_uri())
         text = page.inner_text("body")
-        assert text.split("\n\n")[:2] == ["<u>Mine</u>", page.inner_text("#advice strong")]
+        assert text.startswith(
+            f"<u>Mine</u>\n\n{page.inner_text('#advice strong')} At the 6 cameras held out"
+        )
         assert page.inner_text("#advice").startswith(("Use ", "No model is recommended."))
         assert all(name in text for name in [*LABELS, *DOMAINS, VARIANT, "<img src=x"])
         assert page.locator("script, b, i, u").count() == 0 and page.evaluate("window.ran") is None
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert len(widths) >= 6 and min(widths) > 100
         assert [url for url in fetched if not url.startswith("data:")] == [page.url]
+
+        page.set_viewport_size({"width": 360, "height": 740})
+        page.get_by_role("link", name="darken").first.click()
+        assert page.inner_text(":target").startswith("darken on camera-traps")
+        page.locator(":target ~ .run summary").first.click()
+        assert "size=24x24" in page.inner_text(".run[open]") and page.locator(".run[open] svg").count() == 2
+        assert page.locator("script, b, i, u").count() == 0 and VARIANT in page.inner_text("body")
+        for name in ("runs.html", "report.html"):
+            page.goto((study / name).as_uri())
+            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+            assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.slow
+def test_a_users_method_is_wherever_a_built_in_one_is(study):
+    shown = {path.name: path.read_text() for path in study.glob("tables/*")}
+    built_in = {name for name, text in shown.items() if "Same Y" in text or "same_y" in text}
+    assert {"camera-traps-by-class.md", "camera-traps-by-domain.md"} < built_in
+    assert [name for name in built_in if "darken" not in shown[name]] == []
+    for figure in ("gains-by-domain", "gao-figure-2", "confusion"):
+        assert (study / "figures" / f"camera-traps-{figure}-darken.png").exists()
+
+
+@pytest.mark.slow
+def test_the_table_by_domain_has_the_metric_that_its_difference_is_in(study):
+    (scores,) = load(StudyFolder(study))
+    table = breakdown_table(scores, "domain")
+    table = pd.DataFrame(table.cells, columns=table.header).set_index("Camera")
+    expected = {}
+    for variant in (scores.featured, scores.reference):
+        picks = scores.picks(variant).itertuples()
+        tested = pd.concat(StudyFolder(study).run(each.run).predictions(each.step) for each in picks)
+        expected[variant.title] = {
+            domain: 100 * f1_score(part.label, part.prediction, labels=part.label.unique(), average="macro")
+            for domain, part in tested[tested.split == "test"].groupby("domain")
+        }
+    expected = pd.DataFrame(expected).assign(Difference=lambda both: both.iloc[:, 0] - both.ERM)
+    found = table.loc[expected.index, expected.columns].map(lambda cell: float(cell.replace("−", "-")))
+    assert found.to_numpy() == pytest.approx(expected.to_numpy(), abs=0.051)
+
+
+@pytest.mark.slow
+def test_the_records_keep_each_runs_settings(study):
+    (scores,) = load(StudyFolder(study))
+    for run in scores.runs.run:
+        stored = json.loads((study / "runs" / run / "run.json").read_text())["settings"]
+        assert all(scores.settings(run).get(name) == stored[name] for name in ("lr", "steps", "model", "p"))
 
 
 @pytest.mark.slow
