@@ -7,7 +7,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.osutil import relative_uri
 
-_PHONE = 40
+_PHONE = 45
 """The characters in a line of a table on a phone."""
 _SENTENCE = 30
 """A cell with more characters than this reads badly in a narrow column."""
