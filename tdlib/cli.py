@@ -150,7 +150,7 @@ def audit(
 
 @app.command()
 def predict(
-    run_dir: Annotated[Path, Argument(metavar="DIR", help="A study's folder, or a finished run's.")],
+    run_dir: Annotated[Path, Argument(metavar="DIR", help="A study's folder, a run's, or WILDS's *.pth.")],
     images: Annotated[Path, Argument(help="A folder of images, a manifest, or one image.")],
     out: Annotated[Path, Option(metavar="FILE.csv", help="Where to write the labels.")],
     target: Annotated[
@@ -163,25 +163,32 @@ def predict(
         Path | None, Option(metavar="FILE.html", help="Write thumbnails, least sure first.")
     ] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    data: Annotated[Path | None, Option(help="iWildCam's metadata, to name a *.pth's classes.")] = None,
 ) -> None:
     """Label new images, and with a study's folder mark those that need review."""
     from tdlib.own.predict import predict_files
 
-    if predict_files(run_dir, images, out, device, target, pool, page):
+    if predict_files(run_dir, images, out, device, target, pool, page, data):
         raise typer.Exit(1)
 
 
 @app.command()
 def score(
-    predictions: Annotated[list[Path], Argument(help="Tables of path and label, or SpeciesNet's JSON.")],
-    data: Annotated[Path, Option(help="Your true labels: a manifest, or whatever `check` reads.")],
-    metric: Annotated[str, Option(metavar="macro_f1|accuracy", help="What to score.")] = "macro_f1",
+    predictions: Annotated[
+        list[Path],
+        Argument(help="Tables of path and label, SpeciesNet's JSON, or WILDS's *_pred.csv or their folders."),
+    ],
+    data: Annotated[Path, Option(help="Your true labels, as `check` reads them, or WILDS's metadata.")],
+    metric: Annotated[
+        str | None, Option(help="macro_f1 or accuracy.  [default: macro_f1, or WILDS's official one]")
+    ] = None,
     as_json: Json = False,
+    out: Annotated[Path | None, Option(help="Keep WILDS's predictions as a study, for `report`.")] = None,
 ) -> None:
     """Score any tool's predictions by domain, with intervals and paired differences."""
     from tdlib.own.score import score_files
 
-    _show(score_files(predictions, data, metric), as_json)
+    _show(score_files(predictions, data, metric, out), as_json)
 
 
 def _start_launcher() -> None:

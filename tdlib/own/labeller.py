@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from tdlib.data.dataset import Dataset
 from tdlib.data.pixels import Pixels, whole_image
 from tdlib.data.verify import THREADS
 from tdlib.errors import InputError
+from tdlib.own.checkpoint import load_checkpoint
 from tdlib.own.images import read_mask, read_upright
 from tdlib.own.listing import ImageRow, Listing
 from tdlib.record import Run
@@ -41,9 +42,23 @@ class _Opened(NamedTuple):
 
 
 class Labeller:
-    """A run's model at the checkpoint that its study reports."""
+    """A run's model at the checkpoint that its study reports, or one that WILDS's own scripts saved."""
 
-    def __init__(self, run: Run, device: str) -> None:
+    model: nn.Module
+
+    def __init__(self, source: Run | Path, device: str, data: Path | None = None) -> None:
+        if isinstance(source, Path) and source.is_file():
+            self.settings, classes, self.model = load_checkpoint(source, data)
+            self.data: dict[str, Any] = {"classes": classes, "size": self.settings.width_and_height}
+        else:
+            self._restore(Run(source) if isinstance(source, Path) else source)
+        self.method, self.size = self.settings.spec, tuple(self.data["size"])
+        checked = make_settings({"dataset": self.settings.dataset, "method": "erm", "device": device})
+        self.device = devices.choose_device(checked.device)
+        self.precision = devices.choose_precision(self.settings.precision, self.device)
+        self.model.to(self.device).eval()
+
+    def _restore(self, run: Run) -> None:
         if not run.metadata_path.is_file():
             raise InputError(f"{run.folder} holds no run.json. Give a study's folder, or one of its runs/.")
         if run.corruption:
@@ -54,26 +69,21 @@ class Labeller:
             raise InputError(f"{run.folder} has not finished training. Run its study again.")
         try:
             self.settings, self.data, self.fitted = restore(run), run.metadata["data"], run.metadata["fitted"]
-            self.method, self.size = self.settings.spec, tuple(self.data["size"])
             self.model = self._load(load_file(run.weights_path(run.selected_steps[run.rule()])), run)
         except InputError:
             raise
         except (OSError, SafetensorError, RuntimeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"The run in {run.folder} is damaged or incomplete: {error}") from None
-        checked = make_settings({"dataset": self.settings.dataset, "method": "erm", "device": device})
-        self.device = devices.choose_device(checked.device)
-        self.precision = devices.choose_precision(self.settings.precision, self.device)
-        self.model.to(self.device).eval()
 
     def _load(self, weights: dict[str, Tensor], run: Run) -> nn.Module:
-        settings, classes = self.settings, len(self.data["classes"])
+        settings, classes, size = self.settings, len(self.data["classes"]), tuple(self.data["size"])
         if settings.probe:
             head = ProbeHead(weights["centre"][None], classes, "featurizer.0.weight" in weights)
             head.load_state_dict(weights)
             return nn.Sequential(
-                frozen_backbone(settings.model, settings.pretrained, self.size, **settings.built), head
+                frozen_backbone(settings.model, settings.pretrained, size, **settings.built), head
             )
-        model = Classifier(settings.model, False, self.size, classes, self.method.n_inputs, **settings.built)
+        model = Classifier(settings.model, False, size, classes, settings.spec.n_inputs, **settings.built)
         model.load_state_dict(weights)
         model.normalise = Normalise(Scale(**run.metadata["input_scale"]))
         return model

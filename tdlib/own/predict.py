@@ -22,7 +22,6 @@ from tdlib.own.labeller import Labeller
 from tdlib.own.listing import ImageRow, Listing
 from tdlib.own.names import printable
 from tdlib.own.reading import read_listing
-from tdlib.record import Run
 
 
 def predict_files(
@@ -33,12 +32,15 @@ def predict_files(
     target: float | None = None,
     pool: bool | None = None,
     page: Path | None = None,
+    data: Path | None = None,
 ) -> list[str]:
     """Write a row for each image, and return what could not be labelled."""
     study, out = StudyFolder(Path(folder)), Path(out)
     dataset, models = _final_models(study) if (study.path / "study.json").is_file() else ("", [])
     if not models and (target is not None or pool is not None):
         raise InputError("--target and --pool need a study's folder, which holds the calibration.")
+    if data and not study.path.is_file():
+        raise InputError("--data names the classes of a checkpoint of WILDS's. A run holds its own.")
     if target is not None and not 0 < target < 1:
         raise InputError(f"Bad value {target:g} for --target: give a fraction, such as 0.9 for 90%.")
     listing = read_listing(Path(images), labelled=False)
@@ -47,7 +49,7 @@ def predict_files(
         _check_place("--page", page := Path(page), ".html", listing)
     boxed = listing.detected or any(row.boxes or row.mask for row in listing.rows)
     model = models[0 if boxed else -1] if models else None
-    labeller = Labeller(study.final_run(model["run"]) if model else Run(study.path), device)
+    labeller = Labeller(study.final_run(model["run"]) if model else study.path, device, data)
     if labeller.method.looks_at_boxes:
         _need_foregrounds(listing, labeller, boxed)
     if model and model is not models[0]:
@@ -71,7 +73,7 @@ def predict_files(
         reasons = np.select(doubts, ["no better than guessing", "no box", "low confidence"], "")
         table.insert(3, "review", reasons != "")
         table.insert(4, "reason", reasons)
-        why = rule.text(KINDS[labeller.data["kind"]].domain_noun)
+        why = rule.text(labeller.data.get("noun", [KINDS[labeller.data["kind"]].domain_noun])[-1])
         why = "On test this model did no better than guessing." if guesses.any() else why
         _say(f"{why} Here {table.review.sum():,} need review.")
 

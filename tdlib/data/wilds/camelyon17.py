@@ -21,23 +21,29 @@ RELEASE = Release(
     credit="CAMELYON17 (Bandi et al., 2018; CC0), as cut and split by WILDS (Koh et al., 2021).",
 )
 UNLABELLED = RELEASE._replace(name="camelyon17_unlabeled")
+CLASSES = ("normal", "tumor")
 _PLACE = ["patient", "node", "x_coord", "y_coord"]
 _VAL_CENTER, _TEST_CENTER = 1, 2
 _NUMBERS = ["tumor", "slide", "center", "split"]
 
 
-def read(data: Path) -> Dataset:
+def read(data: Path, images: bool = True) -> Dataset:
+    """Without `images`, only for its labels. The mirror is then no use, as its order may not be WILDS's."""
     try:
-        folder = RELEASE.find(data, f", or the Parquet files of {mirror.NAME}")
+        folder = (
+            RELEASE.find(data, f", or the Parquet files of {mirror.NAME}")
+            if images
+            else RELEASE.find_tables(data)
+        )
     except MissingData:
-        if not (shards := mirror.shards(data)):
+        if not (images and (shards := mirror.shards(data))):
             raise
         folder = mirror.unpack(shards)
         return _dataset(
             data, folder, read_columns(folder / RELEASE.table, ["image"], _NUMBERS), mirror.CREDIT
         )
     rows = read_columns(folder / RELEASE.table, numbers=[*_PLACE, *_NUMBERS])
-    return _dataset(data, folder, rows.assign(image=_paths(rows)))
+    return _dataset(data, folder, rows.assign(image=_paths(rows)), images=images)
 
 
 def _paths(rows: pd.DataFrame) -> pd.Series:
@@ -57,7 +63,7 @@ def _unlabelled(folder: Path) -> Unlabelled:
     )
 
 
-def _dataset(data: Path, folder: Path, rows: pd.DataFrame, *notes: str) -> Dataset:
+def _dataset(data: Path, folder: Path, rows: pd.DataFrame, *notes: str, images: bool = True) -> Dataset:
     val, test = rows.center == _VAL_CENTER, rows.center == _TEST_CENTER
     require(folder / RELEASE.table, rows.tumor, rows.tumor <= 1, "0 or 1")
     require(folder / RELEASE.table, rows.split, (rows.split <= 1) | val | test, "0 or 1")
@@ -75,11 +81,11 @@ def _dataset(data: Path, folder: Path, rows: pd.DataFrame, *notes: str) -> Datas
         kind="pathology",
         evidence="wilds",
         metric="accuracy",
-        classes=("normal", "tumor"),
+        classes=CLASSES,
         size=(96, 96),
         table=table,
         read_image=lambda name: read_rgb(folder / name),
-        content=verified_content(folder, table.image.tolist()),
+        content=verified_content(folder, table.image.tolist()) if images else "",
         credit=RELEASE.describe(table, *notes),
         read_unlabelled=UNLABELLED.unlabelled(data, _unlabelled),
     )

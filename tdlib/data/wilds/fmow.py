@@ -33,8 +33,8 @@ CLASSES = tuple(_CATEGORIES.split())
 _VAL_FROM, _TEST_FROM = 2013, 2016
 
 
-def read(data: Path) -> Dataset:
-    folder = RELEASE.find(data)
+def read(data: Path, images: bool = True) -> Dataset:
+    folder = RELEASE.find(data) if images else RELEASE.find_tables(data)
     path = folder / RELEASE.table
     rows = read_columns(path, ["split", "category", "country_code", "timestamp"])
     rows = rows[rows.split != "seq"]  # The index stays: files are numbered before these rows are dropped.
@@ -67,6 +67,6 @@ def read(data: Path) -> Dataset:
         size=(224, 224),
         table=table,
         read_image=lambda name: read_rgb(folder / RELEASE.images / name),
-        content=verified_content(folder / RELEASE.images, table.image.tolist()),
+        content=verified_content(folder / RELEASE.images, table.image.tolist()) if images else "",
         credit=RELEASE.describe(table),
     )

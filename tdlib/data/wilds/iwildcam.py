@@ -28,8 +28,8 @@ _UNUSED_LABEL = 99999
 _OVERRUN = 0.02
 
 
-def read(data: Path) -> Dataset:
-    folder = RELEASE.find(data)
+def read(data: Path, images: bool = True) -> Dataset:
+    folder = RELEASE.find(data) if images else RELEASE.find_tables(data)
     classes, path = _classes(folder / "categories.csv"), folder / RELEASE.table
     rows = read_columns(path, ["split", "filename"], ["y", "location_remapped", "sequence_remapped"])
     require(path, rows.split, rows.split.isin(list(RELEASE.counts)), "one of WILDS's splits")
@@ -48,10 +48,11 @@ def read(data: Path) -> Dataset:
     beside = [folder.parent, folder, data.absolute(), *([data.absolute().parent] if data.is_file() else [])]
 
     boxed = 0
-    if results := [path for place in beside if (path := place / "megadetector_results.json").is_file()]:
+    results = [path for place in beside if (path := place / "megadetector_results.json").is_file()]
+    if results and images:
         table["boxes"], table["confidence"] = zip(*_detections(results[0], ids), strict=True)
         boxed = sum(map(bool, table.boxes))
-    mask_folder, masks = _masks(beside, dict(zip(names, ids, strict=True)))
+    mask_folder, masks = _masks(beside, dict(zip(names, ids, strict=True))) if images else (folder, {})
 
     def read_mask(name: str) -> Image.Image | None:
         if name not in masks:
@@ -59,7 +60,7 @@ def read(data: Path) -> Dataset:
         with Image.open(mask_folder / masks[name]) as mask:
             return mask.copy() if len(mask.getbands()) == 1 else mask.convert("L")
 
-    content = [verified_content(folder / RELEASE.images, names)]
+    content = [verified_content(folder / RELEASE.images, names)] if images else []
     if masks:
         content += [verified_content(mask_folder, list(masks.values())), *masks]
     return Dataset(
@@ -74,7 +75,7 @@ def read(data: Path) -> Dataset:
         read_mask=read_mask if masks else None,
         content=" ".join(content),
         credit=RELEASE.describe(
-            table, f"{len(masks):,} frames have a mask, and {boxed:,} a MegaDetector box."
+            table, *[f"{len(masks):,} frames have a mask, and {boxed:,} a MegaDetector box."] * images
         ),
         read_unlabelled=UNLABELLED.unlabelled(data, _unlabelled),
     )

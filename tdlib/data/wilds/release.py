@@ -44,6 +44,11 @@ class Release(NamedTuple):
             f"unpacked or as {self.folder}.tar.gz{alternative}, and give its place with --data."
         )
 
+    def find_tables(self, data: Path) -> Path:
+        """The folder that holds the table, with or without the images. `data` may be the table itself."""
+        places = [data / self.folder, data.parent if data.name == self.table else data]
+        return next((folder for folder in places if (folder / self.table).is_file()), None) or self.find(data)
+
     def unlabelled(self, data: Path, read: Callable[[Path], Unlabelled]) -> Callable[[], Unlabelled] | None:
         """What opens this release of unlabelled images, if it lies unpacked in `data` or beside it."""
         places = [each / self.folder for each in (data, data.absolute().parent)]

@@ -1,0 +1,98 @@
+"""Several tools' scores on the same images, with intervals, paired differences, and scores by domain."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tdlib import metrics
+from tdlib.analyse.domains import Domains, Resampled, bootstrap_spread
+from tdlib.analyse.intervals import LEAST_DOMAINS, LEAST_SEEDS, Interval, points, t_interval
+from tdlib.own.names import printable
+from tdlib.table import Table
+
+_BOUNDS = ("value", "low", "high")
+
+
+@dataclass(frozen=True)
+class Scored:
+    entries: list[dict[str, Any]]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return self.entries
+
+    def text(self) -> str:
+        first, title = self.entries[0], metrics.TITLES[self.entries[0]["metric"]]
+        part = first["images"] < first.get("labelled_images", 0)
+        overall, gaps = [], []
+        by_domain = [[printable(name), f"{at['images']:,}"] for name, at in first["by_domain"].items()]
+        for place, each in enumerate(self.entries):
+            row = {"Predictions": printable(each["file"]), "Seeds": f"{each['seeds']}" * ("split" in each)}
+            row["Images"] = f"{first['images']:,}" + (f" of {first['labelled_images']:,}" if part else "")
+            row[f"{title} [95% interval]"] = _shown(each, ".1f")
+            more = {"Accuracy": each["accuracy"]} | (
+                {"On all, gaps as wrong": each["value_on_all"]} if part else {}
+            )
+            more |= {f"On {name}": x for name, x in each.get("by_split", {}).items() if name != each["split"]}
+            overall.append(row | {name: points(x, ".1f") for name, x in more.items()})
+            for gap in each["differences"][:place]:
+                gaps.append([f"{row['Predictions']} minus {printable(gap['minus'])}", _shown(gap, "+.1f")])
+            for cells, at in zip(by_domain, each["by_domain"].values(), strict=True):
+                cells.append("" if at["value"] is None else points(at["value"], ".1f"))
+        tables = [Table.of("", "", overall)]
+        tables += [Table("", "", ["Difference", "Points [95% interval]"], gaps)] * bool(gaps)
+        tables += [Table("", "", ["Domain", "Images", *(row["Predictions"] for row in overall)], by_domain)]
+        notes = [
+            f"Scores are {title} in percent. An interval resamples domains, and is wide if they are few."
+        ]
+        if any(each["seeds"] >= LEAST_SEEDS for each in self.entries):
+            notes[0] = (
+                f"Scores are {title} in percent, as the mean over seeds. From {LEAST_SEEDS} seeds on, an "
+                f"interval is over seeds, and from {LEAST_DOMAINS} domains on over those too. With fewer "
+                "seeds it resamples domains."
+            )
+        notes += dict.fromkeys(line for each in self.entries for line in each["columns"] + each["warnings"])
+        return "\n\n".join([*(table.text() for table in tables), "\n".join(notes)])
+
+
+def compare(metric: str, counts: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
+    """An entry for each tool, from its counts of `seed, domain, region, label, prediction, n`."""
+    seeds = {name: dict(iter(table.groupby("seed"))) for name, table in counts.items()}
+    domains = Domains(metric, next(table for each in seeds.values() for table in each.values()))
+    found = {name: domains.resample(list(each.values())) for name, each in seeds.items()}
+
+    def paired(name: str, other: str) -> Resampled:
+        """At the seeds that both have; or with none, as the mean over its own."""
+        values, shared = found[name].values, np.isin(list(seeds[name]), list(seeds[other]))
+        return Resampled(values[shared] if shared.any() else values.mean(0)[None], found[name].rests_on)
+
+    entries = []
+    for name, table in counts.items():
+        images = {"images": int(domains.sizes.sum())}
+        alone = zip(domains.sizes.items(), found[name].alone.mean(0), strict=True)
+        gaps = {other: paired(name, other) - paired(other, name) for other in counts if other != name}
+        entries.append(
+            {"file": name, "metric": metric, **_estimate(domains, found[name], 0), **images}
+            | {"seeds": len(seeds[name]), "accuracy": metrics.score("accuracy", table)}
+            | {"by_domain": {domain: {"images": size, "value": _number(x)} for (domain, size), x in alone}}
+            | {"differences": [{"minus": at, **images, **_estimate(domains, gaps[at], -1)} for at in gaps]}
+        )
+    return entries
+
+
+def _estimate(domains: Domains, found: Resampled, least: int) -> dict[str, float | None]:
+    """With seeds enough, a report's interval. Without, even a few domains give one, which is then wide."""
+    interval: Interval = domains.difference(found)
+    if len(found.whole) < LEAST_SEEDS and len(domains.sizes) > 1:
+        spreads = domains.spreads(found) or [bootstrap_spread(found.draws.mean(0), domains.sizes)]
+        interval = t_interval(interval.estimate, spreads)
+    return dict(zip(_BOUNDS, map(_number, np.clip(interval.bounds, least, 1)), strict=True))
+
+
+def _number(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _shown(found: dict[str, Any], pattern: str) -> str:
+    return Interval(*(np.nan if found[key] is None else found[key] for key in _BOUNDS)).text(pattern)
