@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fake_gpu import rehearse
 from lessons import BOOKS, Reader, solution_of
 from sklearn.metrics import accuracy_score
 
@@ -119,15 +120,8 @@ def test_a_method_turned_into_a_no_op_fails_its_notebook_whose_lines_work_on_any
     reader = Reader(METHODS[name].notebook).play({"store": "never"}, until="= library_or_edit(")
     saved = "".join(each.get("text", "") for cell in reader.cells for each in cell.outputs)
     assert "YOUR EDIT" in reader.said and "YOUR EDIT" not in saved
-    # Stain jitter's lines go through NumPy, and a tensor on `meta` has no values to copy.
-    if METHODS[name].objective == "erm:Erm" and name != "stain_jitter":
-        rows = reader["source"].examples(4)
-        images, targets = (
-            torch.from_numpy(each(rows)).to("meta")
-            for each in (reader["source"].images, reader["source"].one_hot)
-        )
-        reader["augmentation"].p = 1
-        assert reader["augmentation"].with_targets(images, targets, rows, np.random.default_rng(0))[0].is_meta
+    edited = map(reader.variables.get, ["augmentation", "objective"])
+    assert rehearse(prepare(reader["settings"], reader["source"], *edited)).is_meta
 
 
 @pytest.mark.parametrize("name", ONLY_EXPLAINED)

@@ -4,11 +4,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
-from small_runs import settings_for, small
+from fake_gpu import rehearse
+from small_runs import EACH_ONCE, settings_for, small
 
 from tdlib import devices, files
+from tdlib.methods import HPARAMS
 from tdlib.run import prepare
+from tdlib.study.params import read_study
 from tdlib.train import train
 from tdlib.train.batches import Batches
 
@@ -37,6 +41,35 @@ def test_a_users_module_is_moved_to_the_images_and_a_result_on_the_cpu_is_moved_
             [np.arange(4)], 1
         )
         assert batch.images.is_meta and batch.images.shape == (4, 3, 16, 32)
+
+
+@pytest.mark.parametrize(("method", "name"), EACH_ONCE)
+def test_every_method_and_its_stage_keep_to_the_device(method, name):
+    prepared = prepare(settings_for(method, name), small(name))
+    assert all(rehearse(each).is_meta for each in prepared.stages if each.settings.method == method)
+
+
+@pytest.mark.parametrize(
+    "example", sorted(Path(__file__).parents[2].glob("examples/*.yaml")), ids=lambda path: path.stem
+)
+def test_every_example_keeps_to_the_device(example):
+    mine = [config for config in read_study(example).configs if config.definition]
+    assert mine
+    for config in mine:
+        name = "sim-hospitals" if config.dataset == "sim-hospitals" else "sim-cameras"
+        settings = settings_for("erm", name).model_copy(
+            update=config.settings().model_dump(include={"method", *HPARAMS})
+            | {"definition": config.definition}
+        )
+        assert rehearse(prepare(settings, small(name))).is_meta
+
+
+def test_the_rehearsal_catches_a_tensor_that_was_left_on_the_cpu():
+    def mix_colours(images):
+        return (images.float().movedim(1, -1) @ torch.eye(3)).movedim(-1, 1).byte()
+
+    with pytest.raises(Exception, match="on two devices"):
+        rehearse(prepare(settings_for("erm"), small("sim-cameras"), mix_colours))
 
 
 def test_a_card_that_torch_cannot_use_is_not_chosen(monkeypatch):
