@@ -25,7 +25,7 @@ from tdlib.settings import NOT_IDENTITY, Settings
 FORMAT = 3
 UNCHANGED = {
     "erm": "ac507453a2ab4a07",
-    "flip": "bc9f52e0ceccaf75",
+    "flip": "f59170bdf070b046",
     "copy_paste_same_y": "343b4781709a4bfa",
     "copy_paste_all": "8c8670ddfbcd2dd2",
     "foreground_only": "c6ecb2100337cad4",

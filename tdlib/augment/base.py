@@ -88,6 +88,8 @@ class Flip(Augmentation):
     flips = True
 
     def __call__(self, images: Tensor, rows: ArrayLike | None = None, rng: Generator | None = None) -> Tensor:
+        if type(self).change is not Augmentation.change:  # A subclass does more than flip.
+            return super().__call__(images, rows, rng)
         batch = as_batch(images)
         gate, mirror = stream(rng).random((2, len(batch)))
         return mirrored(batch, (gate < self.p) & (mirror < 0.5)).view(images.shape)
