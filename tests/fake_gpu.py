@@ -32,7 +32,11 @@ class _OneDevice(TorchDispatchMode):
             if operation is aten._local_scalar_dense:
                 return torch.ones((), dtype=args[0].dtype).item()
             if operation is aten.nonzero:
-                return args[0].new_empty(1, args[0].ndim, dtype=torch.long)
+                return args[0].new_empty(2, args[0].ndim, dtype=torch.long)
+            if operation is aten.equal:
+                return False
+            if operation is aten._unique2:
+                return (args[0].new_empty(2),) * 3
         return function(*args, **kwargs)
 
 
@@ -44,6 +48,7 @@ def fake_gpu():
         patch("tdlib.devices.choose_device", lambda _: torch.device("meta")),
         patch("torch.autocast", lambda *_, **__: nullcontext()),
         patch.object(loop, "_optimizer", lambda settings, groups, fused: optimizer(settings, groups, False)),
+        patch("torch.fx.experimental._config.meta_nonzero_assume_all_nonzero", True),
         _OneDevice(),
     ):
         yield
