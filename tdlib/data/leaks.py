@@ -18,7 +18,7 @@ def leaks(table: pd.DataFrame) -> list[str]:
         one, other = (table[table.split.isin(each)] for each in splits)
         for column in table.columns.intersection(["domain", "group", "image", "picture"]):
             first = one.dropna(subset=column).drop_duplicates(column).set_index(column, drop=False)
-            shared = other[other[column].isin(first.index)].drop_duplicates(column)
+            shared = other[first.index.get_indexer(other[column]) >= 0].drop_duplicates(column)
             if len(shared) and column == "picture":
                 pairs = [
                     f"{first.image[picture]} = {image}" for picture, image in shared[[column, "image"]].values

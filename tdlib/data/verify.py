@@ -46,8 +46,7 @@ Inspector = Callable[[Path], tuple[Any, ...]]
 
 def verify(folder: Path, names: Collection[str], kind: str, inspect: Inspector) -> dict[str, FileInfo | str]:
     """What each file holds, or else what is wrong with it. Each inspector has its own `kind` of cache."""
-    key = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
-    cache = Path(pooch.os_cache("tdlib")) / "verified-2" / f"{key}-{kind}.json"
+    cache = _cache_path(folder, kind)
     try:
         known = {name: FileInfo(*facts) for name, facts in json.loads(cache.read_bytes()).items()}
     except (OSError, ValueError, TypeError, AttributeError):
@@ -81,9 +80,19 @@ def check_images(folder: Path, names: Sequence[str]) -> list[FileInfo]:
 
 
 def verified_content(folder: Path, names: Sequence[str]) -> str:
-    """One hash of the files' bytes."""
+    """One hash of the files' bytes. While no file has changed, a run only looks at their sizes and times."""
+    listing = json.dumps([names, [stat_key(folder, name) for name in names]])
+    cache = _cache_path(folder, hashlib.sha256(listing.encode()).hexdigest()[:32])
+    with suppress(OSError, ValueError):
+        return json.loads(cache.read_bytes())
     digests = (bytes.fromhex(file.sha256) for file in check_images(folder, names))
-    return hashlib.sha256(b"".join(digests)).hexdigest()
+    _save(cache, content := hashlib.sha256(b"".join(digests)).hexdigest())
+    return content
+
+
+def _cache_path(folder: Path, kind: str) -> Path:
+    key = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
+    return Path(pooch.os_cache("tdlib")) / "verified-2" / f"{key}-{kind}.json"
 
 
 def stat_key(folder: Path | str, name: str) -> str:
@@ -117,7 +126,7 @@ def _open(folder: Path, name: str, inspect: Inspector) -> FileInfo | str:
         return FileInfo(before, hashlib.file_digest(file, "sha256").hexdigest(), *facts)
 
 
-def _save(cache: Path, known: dict[str, FileInfo]) -> None:
+def _save(cache: Path, known: dict[str, FileInfo] | str) -> None:
     """Each process renames a whole file of its own into place. With no cache, a check is only slower."""
     with suppress(OSError), replacing(cache, alone=False) as partial:
         partial.write_text(json.dumps(known))
