@@ -68,6 +68,28 @@ def test_a_method_of_ones_own_runs_as_a_job(study, tdlib, tmp_path):
     assert set(pd.read_csv(tmp_path / "out" / "results.csv").method) == {"mine"}
 
 
+def test_a_staged_method_runs_from_within_an_allocation_with_mem_per_cpu_and_a_squeue_that_fails(
+    study, tmp_path
+):
+    params = study[1].read_text().replace("stain_jitter", "noisy_student")
+    study[1].write_text(params.replace("comment: a b", "mem-per-cpu: 1500M"))
+    (squeue := tmp_path / "squeue").write_text(  # Its second call, the first of the wait, fails.
+        '#!/bin/sh\necho >>"$0.calls"\n'
+        f'[ "$(wc -l <"$0.calls")" != 2 ] && exec {shutil.which("squeue")} "$@"\n'
+    )
+    squeue.chmod(0o755)
+    allocation = ["salloc", "--ntasks", "1", "--mem", "100M", Path(sys.executable).with_name("tdlib")]
+    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run([*allocation, *study], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert len((tmp_path / "squeue.calls").read_text()) > 2
+    assert {path.parent.name.split("-")[2] for path in tmp_path.glob("out/runs/*/run.json")} == {
+        "erm",
+        "noisy_student",
+    }
+    assert set(pd.read_csv(tmp_path / "out" / "results.csv").method) == {"noisy_student"}
+
+
 def test_a_job_that_is_warned_of_its_end_requeues_and_resumes(study, tdlib, tmp_path):
     longer = ["--set", "steps=800"]
     with started(*study, *longer) as command:
