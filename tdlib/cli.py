@@ -138,6 +138,26 @@ def check(
 
 
 @app.command()
+def diagnose(
+    target: Annotated[
+        str, Argument(metavar="PATH_OR_DATASET", help="Whatever `check` reads, or a name such as eurosat.")
+    ],
+    study: Annotated[
+        str | None, Option(help="A study or a YAML file, whose own augmentations are tried too.")
+    ] = None,
+    data: Annotated[Path | None, Option(help="With a name, the folder that holds its folder.")] = None,
+    out: Annotated[Path, Option(help="Where to write the page.")] = Path("outputs/diagnosis"),
+    overrides: Set = None,
+    images: Annotated[bool, Option(help="Show the dataset's images, or leave them out.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Before training: find the gap at new domains, what it is made of, and what augmentations do to it."""
+    from tdlib.diagnose.command import run
+
+    _show(run(target, study, data, overrides or [], out, images), as_json)
+
+
+@app.command()
 def audit(
     log_dir: Annotated[Path, Argument(help="A folder of *_eval.csv files from WILDS's own scripts.")],
     as_json: Json = False,

@@ -318,13 +318,10 @@ def test_a_wrong_answer_is_told_what_is_wrong(capsys):
     def verdict(low, high):
         return 1 / 0
 
-    def my_augmentation(images):
-        return torch.full_like(images, 128)
-
-    for answer in (macro_f1, verdict, my_augmentation):
+    for answer in (macro_f1, verdict):
         check(answer)
     said = capsys.readouterr().out
-    for words in ("gives 0.75, and should give 0.429", "count equally", "ZeroDivisionError", "fine detail"):
+    for words in ("gives 0.75, and should give 0.429", "count equally", "ZeroDivisionError"):
         assert words in said
 
 
@@ -333,12 +330,12 @@ def test_the_capstones_solution_works_on_any_device_and_at_the_test_hospital(mon
     """That plain training and the control fail there is among the notebook's saved outputs."""
     monkeypatch.setattr("tdlib.run.load_dataset", load_dataset)
     reader = Reader("95_capstone").play(until="load_data(")
-    (starter,) = (cell.source for cell in reader.cells if "check(my_augmentation)" in cell.source)
-    for code, verdict in [
-        (starter, "Not yet."),
-        (solution_of("95_capstone")[0] + "check(my_augmentation)", "Right."),
-    ]:
-        assert reader.run(code).startswith(verdict)
+    (starter,) = (cell.source for cell in reader.cells if "def my_augmentation" in cell.source)
+    found = reader["diagnose"](reader["source"])
+    for code, done in [(starter.partition("show_effects")[0], False), (solution_of("95_capstone")[0], True)]:
+        reader.run(code)
+        left = found.trying({"Yours": reader["my_augmentation"]}).augmentations.loc["Yours"]
+        assert left.label > 0.9 and (left.corners < 0.4) == done
         assert reader["my_augmentation"](torch.zeros(2, 3, 32, 32, dtype=torch.uint8, device="meta")).is_meta
     run = train(reader["settings"], reader["source"], "runs", augmentation=reader["my_augmentation"])
     assert run.scores().set_index(["split", "metric"]).value["test", "accuracy"] > 0.8

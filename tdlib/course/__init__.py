@@ -5,6 +5,7 @@ Training needs none of it.
 
 from tdlib.course.checking import agree, check
 from tdlib.course.comparing import compare, try_augmentation
+from tdlib.course.diagnosing import show_effects, show_shift
 from tdlib.course.edits import library_or_edit
 from tdlib.course.evidence import published, show_evidence
 from tdlib.course.parameters import load_data, outputs, read_parameters, read_settings
@@ -36,8 +37,10 @@ __all__ = [
     "read_settings",
     "show",
     "show_draws",
+    "show_effects",
     "show_evidence",
     "show_images",
+    "show_shift",
     "show_table",
     "sliders",
     "try_augmentation",

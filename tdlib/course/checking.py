@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from tdlib.course import capstone
 from tdlib.course.exercises import CASES
 from tdlib.errors import InputError, match_name
 
@@ -23,9 +22,9 @@ def agree(lines: Any, library: Any, within: float = 1e-4) -> None:
 
 def check(answer: Callable) -> None:
     """Say whether an exercise is right, and if not, what is wrong. The function's name says which it is."""
-    name = match_name("exercise", getattr(answer, "__name__", answer), [*CASES, "my_augmentation"])
+    name = match_name("exercise", getattr(answer, "__name__", answer), CASES)
     try:
-        fault = capstone.fault(answer) if name == "my_augmentation" else _fault(answer, name)
+        fault = _fault(answer, name)
     except Exception as error:  # The reader's code may raise anything.
         fault = f"It raises {type(error).__name__}: {error}"
     print(f"Not yet. {fault}" if fault else "Right.")

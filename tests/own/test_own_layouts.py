@@ -263,5 +263,5 @@ def test_the_manual_s_description_works_and_every_key_is_explained(tmp_path, row
         [{"File": r["path"], "Species": r["label"], "Trap": r["domain"]} for r in rows],
     )
     write_csv(tmp_path / "traps.csv", [{"Trap": f"cam{n}", "Place": f"wood{n // 2}"} for n in range(4)])
-    found = check(described(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]))
+    found = check(described(re.search(r"```yaml\n(source:.*?)```", manual, re.DOTALL)[1]))
     assert found.as_json()["domains"] == {"wood0": 12, "wood1": 12}
