@@ -1,77 +1,139 @@
-"""Rewrite what the README and docs/evidence.md take from the published studies' tables, and draw the figure.
+"""Rewrite what the README, the evidence page and the index of the papers take from the published studies.
 
-Each block stands between `<!-- its name -->` and `<!-- end -->`.
+Each block stands between `<!-- its name -->` and `<!-- end -->`. The README's figure is drawn too.
 """
 
 import re
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
+import papers
+from studies import EVIDENCE, ROOT, Result, markdown, results, title
 
-from tdlib.analyse import claims
-from tdlib.analyse.intervals import Interval
-from tdlib.files import read_table
+from tdlib.analyse.claims import CLAIMS
+from tdlib.course.evidence import PUBLISHED
 from tdlib.folder import StudyFolder
-from tdlib.methods import METHODS, REFERENCE, baselines
-from tdlib.report import style
+from tdlib.kinds import KINDS
+from tdlib.methods import METHODS, REFERENCE
+from tdlib.report import records, style
 
-ROOT = Path(__file__).parents[1]
-PUBLISHED = ROOT / "outputs" / "published"
-PAGES = [ROOT / "README.md", ROOT / "docs" / "evidence.md"]
-HEADLINE = {
-    "real-cells": ("Stain jitter, 12 hospitals", "stain_jitter", "stain-jitter-best"),
-    "real-cameras-probe": ("Copy-Paste, 115 cameras, frozen", "copy_paste_same_y", "copy-paste-best"),
-    "real-cameras": ("Copy-Paste, 115 cameras, fine-tuned", "copy_paste_same_y", "copy-paste-best"),
+PAGES = [ROOT / "README.md", ROOT / "docs" / "evidence.md", ROOT / "docs" / "papers.md"]
+QUESTIONS = {
+    "pathology": "Does varying the dyes in tissue images (stain jitter) help at a new hospital?",
+    "cameras": "Does pasting animals onto other backgrounds (Copy-Paste) help at a new camera?",
+    "satellite": "Does the same idea carry over to satellite images, by varying their haze?",
 }
-"""Each study's name in a table, its targeted augmentation, and its main claim."""
-REAL = [*HEADLINE, "real-hospitals"]
+_WORDS = {"supported": "ahead", "contradicted": "behind", "inconclusive": "cannot tell"}
 
 
-def judged(study: str) -> pd.DataFrame:
-    return claims.readable(read_table(PUBLISHED / study / "claims.csv")).assign(study=study)
+def main_claim(result: Result) -> str | None:
+    """That its targeted augmentation beats every baseline, if the study could judge it."""
+    judged = result.claims.query("verdict != 'not run'").index
+    return next((name for name in judged if CLAIMS[name].headline), None)
 
 
-def gain(study: str, method: str, against: str = REFERENCE) -> Any:
-    """The row of `differences.csv` for a method's first variant, on OOD test."""
-    table = read_table(PUBLISHED / study / "tables" / "differences.csv")
-    return table[(table.method == method) & (table.against == against) & (table.split == "test")].iloc[0]
+def headline_results() -> list[Result]:
+    found = [each for each in results() if each.evidence != "simulated" and main_claim(each)]
+    return sorted(found, key=lambda each: list(QUESTIONS).index(each.kind))
 
 
-def _text(row: Any) -> str:
-    return Interval(row.estimate, row.low, row.high).text()
+def answer(found: list[Result]) -> str:
+    """What the studies of one targeted augmentation say together. A remark must hold in every one."""
+    method, first = found[0].method, found[0]
+    verdicts, control = {each.gain(method).verdict() for each in found}, first.control(method)
+    said = {
+        frozenset({"supported"}): "Yes, it beats plain training.",
+        frozenset({"contradicted"}): "No, it does worse than plain training.",
+        frozenset({"inconclusive"}): "We cannot tell: its difference from plain training may be chance.",
+    }.get(frozenset(verdicts), "That differs between our studies.")
+    beside = [each.gains.beside[method, REFERENCE] for each in found]
+    if all(
+        each.gain(method).estimate > 0 and "; −" in words for each, words in zip(found, beside, strict=True)
+    ):
+        said += f" Its gain rests on one of the {KINDS[first.kind].domain_noun} that were tested."
+    if all(each.gain(method, control).verdict() == "supported" for each in found):
+        said += f" It beats its control, {title(control).lower()}."
+    for other in (other for other in METHODS if all(other in each.others for each in found)):
+        if all(each.gain(other).low > each.gain(method).high for each in found):
+            notebook = f"ROOT/notebooks/{METHODS[other].notebook}.ipynb"
+            said += f" The method [{title(other)}]({notebook}) gains clearly more."
+    return said
 
 
-def _link(study: str) -> str:
-    return f"[`{study}`](../outputs/published/{study}/report.html)"
+def answers() -> str:
+    by_kind = {kind: [each for each in headline_results() if each.kind == kind] for kind in QUESTIONS}
+    asked = [f"**{QUESTIONS[kind]}** {answer(found)}" for kind, found in by_kind.items() if found]
+    return "\n".join(f"{number}. {text}" for number, text in enumerate(asked, 1))
 
 
-def _markdown(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+def _label(result: Result) -> str:
+    return f"{title(result.method).partition(' (')[0]}, {result.places}, {result.training}"
 
 
 def headline() -> str:
     rows = []
-    for study, (name, method, claim) in HEADLINE.items():
-        over_erm, best = gain(study, method), judged(study).set_index("claim").loc[claim]
-        over_control = gain(study, method, str(METHODS[method].control))
-        cells = [_text(over_erm), over_erm.beside, _text(over_control), best.ours]
-        rows.append([name, *cells, f"**{best.verdict}**, for {best.scope}"])
-    header = ["Real sample", "Minus ERM", "Place by place", "Minus its control"]
-    return _markdown([*header, "Smallest lead over a baseline", "Beats every baseline?"], rows)
+    for each in headline_results():
+        best = each.claims.loc[main_claim(each)]
+        figures = [
+            each.gain(each.method).text(),
+            each.gain(each.method, each.control(each.method)).text(),
+            best.ours,
+        ]
+        links = [each.link(figure, each.method, "runs", "ROOT/") for figure in figures]
+        rows.append(
+            [
+                f"{each.link(_label(each), '', start='ROOT/')} ({each.measure})",
+                *links,
+                f"**{best.verdict}**, for {best.scope}",
+            ]
+        )
+    return markdown(
+        [
+            "Real sample",
+            "Minus ERM",
+            "Minus its control",
+            "Least lead over a baseline",
+            "Beats every baseline?",
+        ],
+        rows,
+    )
 
 
-def all_claims() -> str:
-    found = pd.concat(map(judged, REAL)).query("verdict != 'not run'")
-    rows = []
-    for name, claim in claims.CLAIMS.items():
-        about = [f"`{name}`: {claim.statement}", claim.published]
-        results = [
-            [f"{_link(row.study)}: {row.dataset}", row.ours, f"**{row.verdict}**", row.scope]
-            for row in found[found.claim == name].itertuples()
-        ] or [["", "", "not run", ""]]
-        rows += [about + results[0], *(["", "", *result] for result in results[1:])]
-    return _markdown(["Claim", "The paper (quoted)", "Real sample", "Ours", "Verdict", "Scope"], rows)
+def _study(result: Result) -> str:
+    """Its method beside ERM and its control, and which of the others differ from ERM."""
+    method, rows = result.method, []
+    for against in result.gains.loc[method].index:
+        gain, name = result.gain(method, against), title(against) + ", its control" * (against != REFERENCE)
+        scope, beside = result.gains.loc[(method, against), ["scope", "beside"]]
+        verdict = f"**{_WORDS[gain.verdict()]}**, for {scope}"
+        rows.append([name, result.link(gain.text(), method, "runs"), verdict, *filter(None, [beside])])
+    header = [f"{title(method)} minus", "Points on OOD test", "Verdict", "Place by place"][: len(rows[0])]
+    others = [each for each in result.others if each != method]
+    said = []
+    for verdict, words in {"supported": "Ahead of ERM", "contradicted": "Behind ERM"}.items():
+        decided = [each for each in others if result.gain(each).verdict() == verdict]
+        if links := [result.link(title(each), each, "runs") for each in decided]:
+            said.append(f"{words}: {'; '.join(links)}.")
+    opening = f"The report on {result.link(result.dataset, '')} tests at {result.places} ({result.measure})."
+    closing = " ".join(said) or f"None of the {len(others)} other methods can be told from ERM."
+    return "\n\n".join([opening, markdown(header, rows), closing])
+
+
+def _comparing() -> list[Result]:
+    found = [each for each in results() if (each.method, REFERENCE) in each.gains.index]
+    return sorted(found, key=lambda each: list(QUESTIONS).index(each.kind))
+
+
+def real_studies() -> str:
+    blocks = []
+    for each in (each for each in _comparing() if each.evidence != "simulated"):
+        if f"### {each.about['title']}" not in blocks:
+            blocks += [f"### {each.about['title']}", each.about["about"]]
+        blocks.append(_study(each))
+    return "\n\n".join(blocks)
+
+
+def simulators() -> str:
+    return "\n\n".join(_study(each) for each in _comparing() if each.evidence == "simulated")
 
 
 def studies() -> str:
@@ -79,48 +141,69 @@ def studies() -> str:
     for path in sorted(PUBLISHED.glob("*/study.json")):
         folder, name = StudyFolder(path.parent), path.parent.name
         runs = folder.read_record("runs")
-        evidence = {facts["evidence"] for facts in folder.about["datasets"].values()}
+        evidence = {EVIDENCE[facts["evidence"]] for facts in folder.about["datasets"].values()}
         steps = " to ".join(f"{count:,.0f}" for count in sorted({runs.steps.min(), runs.steps.max()}))
-        facts = [", ".join(sorted(each)) for each in (evidence, set(runs.device), set(runs.precision))]
-        rows.append([_link(name), facts[0], str(len(runs)), str(len(folder.trials)), steps, *facts[1:]])
-    return _markdown(["Study", "Evidence", "Runs", "Trials", "Steps", "Device", "Precision"], rows)
+        link = f"[`{name}`](../{path.parent.relative_to(ROOT).as_posix()}/report.html)"
+        counts = [str(len(runs)), str(len(folder.trials)), steps]
+        rows.append([link, ", ".join(sorted(evidence)), *counts, ", ".join(sorted(set(runs.device)))])
+    return markdown(["Study", "Evidence", "Runs", "Trials", "Steps", "Device"], rows)
 
 
-def block(name: str) -> str:
-    """`headline`, `claims`, `studies`, or a table of a study's report as `STUDY DATASET TABLE`."""
-    if made := {"headline": headline, "claims": all_claims, "studies": studies}.get(name):
-        return made()
-    study, dataset, table = name.split()
-    saved = (PUBLISHED / study / "tables" / f"{dataset}-{table}.md").read_text(encoding="utf-8")
-    return saved.partition("\n\n")[0]
+def error_rates() -> str:
+    return (ROOT / "benchmarks" / "results" / "null_studies.txt").read_text(encoding="utf-8").strip()
+
+
+BLOCKS = {
+    block.__name__: block
+    for block in (
+        answers,
+        headline,
+        real_studies,
+        simulators,
+        studies,
+        error_rates,
+        papers.overview,
+        papers.details,
+    )
+}
 
 
 def rewritten(page: Path) -> str:
-    pattern = re.compile(r"(<!-- ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    return pattern.sub(
-        lambda found: f"{found[1]}\n{block(found[2])}\n\n{found[3]}", page.read_text(encoding="utf-8")
-    )
+    """A block that stands on several pages starts its links with `ROOT/`."""
+    start = "../" * len(page.parent.relative_to(ROOT).parts)
+
+    def fill(found: re.Match[str]) -> str:
+        return f"{found[1]}\n{BLOCKS[found[2]]().replace('](ROOT/', f']({start}')}\n\n{found[3]}"
+
+    return re.sub(r"(?s)(<!-- (\w+) -->\n).*?(<!-- end -->)", fill, page.read_text(encoding="utf-8"))
 
 
 def draw(path: Path) -> None:
-    plot = style.figure(10, 3.4)
-    for axes, (study, (name, ours, _)) in zip(plot.subplots(1, len(HEADLINE)), HEADLINE.items(), strict=True):
-        about = StudyFolder(PUBLISHED / study).about
-        (facts,), run = about["datasets"].values(), {row["method"] for row in about["runs"]}
-        beyond = [method for method in METHODS if METHODS[method].family == "beyond" and method != ours]
-        wanted = [ours, str(METHODS[ours].control), *baselines(facts["kind"]), *beyond]
-        shown = [method for method in wanted if method in run and method != REFERENCE]
-        for place, method in enumerate(shown):
-            row, colour = gain(study, method), style.RED if method == ours else style.GREY
-            axes.plot([100 * row.low, 100 * row.high], [place, place], color=colour)
-            axes.plot(100 * row.estimate, place, "o", color=colour)
+    """The methods that each report shows first."""
+    shown = {}
+    for result in headline_results():
+        scores = next(each for each in records.load(StudyFolder(result.path)) if each.name == result.dataset)
+        shown[result] = [
+            each for each in dict.fromkeys(each.method for each in scores.leading) if each != REFERENCE
+        ]
+    heights = [len(methods) for methods in shown.values()]
+    plot = style.figure(5.6, 0.4 + 0.6 * len(shown) + 0.22 * sum(heights))
+    panels = plot.subplots(len(shown), height_ratios=heights, sharex=True, squeeze=False)[:, 0]
+    for axes, (result, methods) in zip(panels, shown.items(), strict=True):
+        for place, method in enumerate(methods):
+            gain, (colour, marker) = result.gain(method), style.look(method)
+            axes.plot([100 * gain.low, 100 * gain.high], [place, place], color=colour)
+            axes.plot(100 * gain.estimate, place, marker, color=colour, ms=11 if marker == "*" else 7)
         axes.axvline(0, color="black", linewidth=0.8)
-        titles = [METHODS[method].title.partition(" (")[0] for method in shown]
-        axes.set_yticks(range(len(shown)), [titles[0], f"{titles[1]}\n(control)", *titles[2:]], size=9)
-        axes.set(title=name.partition(", ")[2], ylim=(len(shown) - 0.5, -0.5))
-    label = "Gain over plain training at held-out places, in points, with 95% intervals (real samples)"
-    plot.supxlabel(label, size=10)
-    plot.savefig(path, dpi=150, metadata={"Software": None})
+        names = [
+            title(each).partition(" (")[0] + " (control)" * (each == result.control(result.method))
+            for each in methods
+        ]
+        axes.set_yticks(range(len(methods)), names)
+        axes.set_ylim(len(methods) - 0.5, -0.5)
+        axes.set_title(_label(result).partition(", ")[2], loc="left", size=10, weight="bold")
+    plot.supxlabel("Points over plain training, with 95% intervals (real samples)", size=10)
+    plot.savefig(path, dpi=110, metadata={"Software": None})
 
 
 if __name__ == "__main__":

@@ -12,23 +12,34 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from studies import ROOT
 
 from tdlib.analyse.scores import Scores
 from tdlib.augment.build import draw, make_augmentation
 from tdlib.course.evidence import PUBLISHED
 from tdlib.data.pictures import save_grid
 from tdlib.data.sources import load_dataset
+from tdlib.files import read_yaml
 from tdlib.folder import StudyFolder
 from tdlib.methods import REFERENCE
 from tdlib.report import records, write_report
 from tdlib.settings import Settings, make_settings
-from tdlib.study.params import packaged_studies
 from tdlib.study.survey import domain_sheet, save_picture
 
 
-def command(name: str, evidence: set[str]) -> str:
-    """What runs the study in a checkout."""
-    study = name if name in packaged_studies() else f"examples/{name}.yaml"
+def command(source: StudyFolder) -> str:
+    """What runs the study in a checkout. Of several params files of its name, its own has its description."""
+    name, evidence = (
+        source.path.resolve().name,
+        {facts["evidence"] for facts in source.about["datasets"].values()},
+    )
+    files = [*ROOT.glob(f"params/**/{name}.yaml"), *ROOT.glob(f"examples/{name}.yaml")]
+    if not files:
+        sys.exit(f"There is no {name}.yaml in params/ or examples/, so nobody could run {source.path} again.")
+    file = min(
+        files, key=lambda each: (read_yaml(each).get("about") != source.about["about"], len(each.parts))
+    )
+    study = name if file.parent == ROOT / "params" else file.relative_to(ROOT).as_posix()
     fetch = f"tdlib fetch {study} && " * ("real-sample" in evidence)
     return f"{fetch}tdlib replicate {study}" + " --data DIR" * ("wilds" in evidence)
 
@@ -54,10 +65,9 @@ def publish(source: StudyFolder) -> Path:
     tables["results"] = results[results.primary | (results.method == REFERENCE)]
     tables["tuning"] = tables.pop("trials")
     target = PUBLISHED / source.path.resolve().name
-    evidence = {facts["evidence"] for facts in source.about["datasets"].values()}
     with TemporaryDirectory() as scratch:
         draft = StudyFolder(Path(scratch, target.name))
-        draft.write(source.entries, **source.about | {"published": command(target.name, evidence)})
+        draft.write(source.entries, **source.about | {"published": command(source)})
         for name in (name for name in tables if len(tables[name])):
             draft.write_record(name, tables[name])
         for scores in records.load(draft):

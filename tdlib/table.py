@@ -36,9 +36,13 @@ class Table(NamedTuple):
 
     @property
     def width(self) -> int:
-        """In letters, if the header is wrapped at its spaces."""
-        longest = [max(name.split() or [""], key=len) for name in self.header]
-        return sum(2 + max(map(len, column)) for column in zip(longest, *self.cells, strict=True))
+        """In letters, if the header and the first column are wrapped at their spaces."""
+        names, *columns = zip(*self.cells, strict=True)
+        columns.insert(0, tuple(" ".join(names).split()))
+        return sum(
+            2 + max(map(len, ["", *name.split(), *column]))
+            for name, column in zip(self.header, columns, strict=True)
+        )
 
     def folded(self) -> tuple[list[int], list[int]]:
         """The numbers of the rows to show, and of those to fold away. A few are not worth folding."""

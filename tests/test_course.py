@@ -284,11 +284,11 @@ def test_the_answer_is_what_the_published_tables_hold(monkeypatch, tmp_path, cap
     said = capsys.readouterr().out
     assert (
         said.count(
-            "| Stain jitter | ERM | cells (real-sample) | 5 | −5.0 [−8.0, −2.0] | behind | these domains |"
+            "| Stain jitter | ERM | cells (real sample) | 5 | −5.0 [−8.0, −2.0] | behind | these domains |"
         )
         == 1
     )
-    assert "| these domains | positive at 1 of 3 |" in said
+    assert "| these domains | positive at 1 of 3 |" in said and "/real-cells/report.html)" in said
     assert "| −5.0 [−8.0, −2.0] | contradicted | these domains |" in said
     show_evidence("haze", claims=["haze-best"])
     assert capsys.readouterr().out == "No published study has run this.\n"

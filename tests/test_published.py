@@ -1,11 +1,15 @@
 """The committed evidence follows from the committed records."""
 
+import re
+
 import evidence
 import pandas as pd
+import papers
 import pytest
-from evidence import HEADLINE, PUBLISHED, ROOT
+from studies import ROOT, results
 
 from tdlib.analyse.claims import CLAIMS, judge
+from tdlib.course.evidence import PUBLISHED
 from tdlib.files import read_table
 from tdlib.folder import StudyFolder
 from tdlib.report import tables
@@ -23,7 +27,7 @@ def test_claims_and_scores_are_rebuilt_from_the_records(study):
     every = load(StudyFolder(PUBLISHED / study))
     stored = pd.read_csv(PUBLISHED / study / "claims.csv").fillna({"note": "", "scope": ""})
     pd.testing.assert_frame_equal(judge(*every), stored, check_dtype=False, atol=2e-6)
-    if study in HEADLINE:
+    if study in {each.study for each in evidence.headline_results()}:
         ours, stored = (
             tables.differences(*every),
             read_table(PUBLISHED / study / "tables" / "differences.csv"),
@@ -35,6 +39,7 @@ def test_claims_and_scores_are_rebuilt_from_the_records(study):
         saved = (PUBLISHED / study / "tables" / f"{scores.name}-scores.md").read_text(encoding="utf-8")
         assert tables.score_table(scores).markdown() == saved
         assert scores.runs.finished.all() and min(len(scores.by_seed(each)) for each in scores.variants) >= 3
+        assert scores.runs.settings.notna().all()
 
 
 @pytest.mark.parametrize("page", evidence.PAGES, ids=lambda page: page.name)
@@ -42,31 +47,60 @@ def test_the_pages_tables_are_those_of_the_records(page):
     assert "<!-- end -->" in (text := page.read_text(encoding="utf-8")) and evidence.rewritten(page) == text
 
 
-def test_the_readmes_answers_are_what_the_records_allow():
-    for study, (_, _, claim) in HEADLINE.items():
-        assert evidence.judged(study).set_index("claim").verdict[claim] == "inconclusive"
-    cells = evidence.judged("real-cells").set_index("claim").loc["stain-jitter-best"]
-    assert cells.without_best_domain < 0 < evidence.gain("real-cells", "stain_jitter", "colour_jitter").low
-    for study in ("real-cameras", "real-cameras-probe"):
-        assert evidence.gain(study, "crop").low > evidence.gain(study, "copy_paste_same_y").high
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
 
 
-def test_the_claims_without_a_verdict_are_those_that_the_manual_says():
-    def judged(studies):
-        return {
-            name for study in studies for name in evidence.judged(study).query("verdict != 'not run'").claim
-        }
+def test_the_index_has_a_row_and_a_section_for_all_that_the_papers_number():
+    numbered = {"Gao Figure": 4, "Gao Table": 3, "Gao Algorithm": 2, "Irie Table": 2, "Irie Figure": 1}
+    names = [f"{kind} {number + 1}" for kind, count in numbered.items() for number in range(count)]
+    rows = dict(re.findall(r"^\| \[\*\*(.*?)\*\*(.*)", index := page("docs/papers.md"), re.M))
+    assert list(rows) == names == re.findall("^## (.*)", index, re.M)
+    for name, row in rows.items():
+        _, verdict, ours = row.strip(" |").split(" | ")
+        assert verdict.startswith("**") and ".ipynb)" in ours and "`tdlib replicate " in ours
+        assert "report.html#" in ours or "Algorithm" in name or "None, since" in ours
+    made = {claim for item in papers.ITEMS.values() for claim in item.claims}
+    assert made == {name for name, claim in CLAIMS.items() if claim.published}
 
-    assert set(CLAIMS) - judged(STUDIES) == {"beats-unlabelled", "haze-best"}
-    assert {"copy-paste-best", "stain-jitter-best", "invariance-costs", "effective-robustness"} <= judged(
-        HEADLINE
-    )
+
+@pytest.mark.parametrize(
+    ("verdicts", "words"),
+    [
+        ([], "Not judged on real images"),
+        (["inconclusive"], "Cannot tell"),
+        (["supported", "supported"], "We agree"),
+        (["supported", "inconclusive"], "We agree in part"),
+        (["contradicted"], "We disagree"),
+        (["inconclusive", "contradicted"], "We disagree in part"),
+        (["supported", "inconclusive", "contradicted"], "Mixed"),
+    ],
+)
+def test_whether_we_agree_follows_from_the_verdicts(verdicts, words):
+    assert papers.agreement(verdicts) == words
+
+
+@pytest.mark.parametrize("path", evidence.PAGES, ids=lambda path: path.name)
+def test_a_link_leads_to_its_place_in_a_report_and_a_number_is_found_there(path):
+    links = re.findall(r"\[((?:\\.|[^\[\]])*)]\(([\w./-]+\.html)#([\w-]+)\)", page(path))
+    assert len(links) > 5
+    for text, target, anchor in links:
+        _, found, rest = page(path.parent / target).partition(f' id="{anchor}"')
+        there = re.split('<h2 |<tr id="', rest)[0]
+        assert found and (not re.match(r"[+−]?\d", text) or text.replace("\\", "") in there), (text, anchor)
+        if target.endswith("runs.html"):
+            assert "batch_size=" in there and "is not published" in there and "tdlib replicate " in there
+
+
+def test_nothing_is_from_wilds_as_the_pages_say():
+    assert {each.evidence for each in results()} == {"real-sample", "simulated"}
 
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_params_file_still_plans_the_published_runs(study, request, tmp_path):
     """A run's name holds its code and its precision, so the runs are compared by what the records keep."""
-    params, folder = read_study(next(ROOT.glob(f"[ep]*/{study}.yaml"))), StudyFolder(PUBLISHED / study)
+    named = (folder := StudyFolder(PUBLISHED / study)).about["published"].split()[-1]
+    params = read_study(ROOT / named if named.endswith(".yaml") else named)
     plan = Plan(params, tmp_path, request.getfixturevalue("samples") if study in REAL else None, fetch=False)
     runs, census = folder.read_record("runs"), folder.read_record("census")
     published = runs.groupby(["dataset", "method", "variant"])
@@ -95,5 +129,6 @@ def test_the_params_file_still_plans_the_published_runs(study, request, tmp_path
 @pytest.mark.parametrize("study", REAL)
 def test_no_picture_of_a_real_image_is_published(study):
     folder = PUBLISHED / study
-    assert "Figure 1 of Gao" not in (folder / "report.html").read_text(encoding="utf-8")
-    assert not [*folder.glob("figures/*gao-figure-[12].*"), *folder.glob("figures/*mistakes*")]
+    assert not re.search(r'id="[^"]*(gao-figure-[12]|mistakes)', page(folder / "report.html"))
+    assert not [*folder.glob("figures/*gao-figure-[12]*"), *folder.glob("figures/*mistakes*")]
+    assert not [*folder.glob("runs"), *folder.glob("pictures")]

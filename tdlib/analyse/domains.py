@@ -96,8 +96,6 @@ class Domains:
 
     def __init__(self, metric: str, counts: pd.DataFrame, noun: str = "domain") -> None:
         self.metric, self.noun, self.by_region = metric, noun, metric == "worst_region_accuracy"
-        self.title = "accuracy" if self.by_region else metrics.TITLES[metric]
-        """What the metric is called at a single domain."""
         self.sizes = counts.groupby("domain").n.sum()
         self.scope = NEW_DOMAINS if len(self.sizes) >= LEAST_DOMAINS else THESE_DOMAINS
 
@@ -106,6 +104,8 @@ class Domains:
         self._weights = shares.groupby(counts.domain).sum() if metric == "macro_f1" else self.sizes
         regions = counts.groupby("domain").region
         nested = self.by_region and regions.nunique().max() == 1
+        self.title = "accuracy" if nested else metrics.TITLES[metric]
+        """What the metric is called at a single domain."""
         self._strata = regions.first().to_numpy() if nested else np.zeros(len(self.sizes))
         one = np.eye(len(self.sizes))
         rows = [np.ones(len(one)), one, 1 - one, bootstrap(self._strata)]

@@ -44,8 +44,12 @@ def show(plot: Figure, photograph: bool = False) -> None:
     display(Image(file.getvalue(), format=kind))
 
 
+def show_markdown(text: str) -> None:
+    display(Markdown(text))
+
+
 def show_table(table: Table) -> None:
-    display(Markdown(table.markdown()))
+    show_markdown(table.markdown())
 
 
 def examples(dataset: Dataset, count: int = 8) -> tuple[Rows, Tensor]:

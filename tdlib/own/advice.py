@@ -47,7 +47,7 @@ def advise(scores: Scores) -> list[str]:
     elif by_fold.by_fold:
         why = f"{split}, the folds chose in turn {' / '.join(each.title for _, each in by_fold.by_fold)}."
     else:
-        why = f"{split}, it scored best."
+        why = f"{split}, {final.title} scored best."
     sentences = [opening, _how_good(scores, by_fold), why]
     sentences += [_how_good(scores, each) for each in scores.subjects if each != by_fold]
     if scores.scope() != NEW_DOMAINS:

@@ -13,11 +13,12 @@ from tdlib.own import calibration
 from tdlib.own.advice import advise, choose
 from tdlib.own.held_out import of_model
 from tdlib.report.section import Plot, Section
-from tdlib.report.style import NARROW, figure, short
+from tdlib.report.style import NARROW, figure, look, short
 from tdlib.table import Table
 
 _TARGETS = (0.8, 0.9, 0.95, 0.99)
 _WAYS = {"alone": "", "pooled": ", groups pooled", "chosen": ", pooled where validation says"}
+_DASHES = {"alone": "-", "pooled": "--", "chosen": ":"}
 
 
 def section(folder: StudyFolder, scores: Scores) -> Section:
@@ -31,13 +32,14 @@ def section(folder: StudyFolder, scores: Scores) -> Section:
             for title, each in zip(titles, models, strict=True)
             for way in each["temperatures"]
         }
-        items = [_scores(scores, ways), _thresholds(domains, ways), _accuracy_against_share(ways)]
+        way = "chosen" if "chosen" in first["temperatures"] else "pooled" if first["pools"] else "alone"
+        thresholds = _thresholds(domains, ways)._replace(leading=[titles[0] + _WAYS[way]])
+        items = [_scores(scores, ways), thresholds, _accuracy_against_share(ways, models)]
         sentences.append(
             f"{titles[0]} was then trained again on all of your labelled images. That leaves none to test it "
             "on, so its scores here are estimates from the folds, whose models each saw only a part."
         )
         if choice.beats_guessing:
-            way = "chosen" if "chosen" in first["temperatures"] else "pooled" if first["pools"] else "alone"
             sentences.append(calibration.policy(ways[titles[0] + _WAYS[way]]).text(domains))
         if "pooled" in first["temperatures"]:
             verdict = "better on validation, so predict does so" if first["pools"] else "no better"
@@ -59,7 +61,7 @@ def _scores(scores: Scores, ways: dict[str, pd.DataFrame]) -> Table:
         seeds = [each.assign(n=1) for _, each in table.dropna(subset="cleared").groupby("seed")]
         cells.append([name, *(f"{100 * np.mean([score(m, each) for each in seeds]):.1f}" for m in metrics)])
     caption = (
-        f"The OOD test score of each fold's own choice in percent, as the mean over {len(seeds)} seeds. "
+        f"The OOD test score of each fold's own choice in percent, as the mean over seeds ({len(seeds)}). "
         "Pooled, all images of a group get the label of their mean probabilities."
     )
     return Table("final", caption, ["Model", *(TITLES[metric] for metric in metrics)], cells)
@@ -80,12 +82,13 @@ def _thresholds(domains: str, ways: dict[str, pd.DataFrame]) -> Table:
     return Table("review", caption, ["Model", "Target", "Threshold", "Unreviewed", "Check", "Met"], cells)
 
 
-def _accuracy_against_share(ways: dict[str, pd.DataFrame]) -> Plot:
+def _accuracy_against_share(ways: dict[str, pd.DataFrame], models: list[dict]) -> Plot:
     result = figure(NARROW, 3.2 + 0.2 * len(ways))
     axes = result.subplots()
-    for (name, table), dashes in zip(ways.items(), ("-", "--", ":") * 2, strict=False):
+    looks = [(look(each["method"])[0], _DASHES[way]) for each in models for way in each["temperatures"]]
+    for (name, table), (colour, dashes) in zip(ways.items(), looks, strict=True):
         curve = calibration.accuracy_by_share(table.dropna(subset="cleared"))
-        axes.plot(100 * curve.index, 100 * curve, dashes, label=short(name, 60))
+        axes.plot(100 * curve.index, 100 * curve, dashes, color=colour, label=short(name, 60))
     axes.set(xlabel="Share left unreviewed, surest first (%)", ylabel="Their accuracy (%)", xlim=(0, 100))
     result.legend(loc="outside lower center", fontsize=9)
     return Plot("review", "On OOD test, the accuracy of the labels that the model is surest of.", result)

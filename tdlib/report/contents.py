@@ -76,7 +76,7 @@ def _gao(scores: Scores, quoting: bool, homes: dict[str, Records]) -> Items:
     if scores.id_split and len(scores.variants) > 1:
         caption = (
             "After Figure 3 of Gao et al.: ID against OOD scores, with standard errors over seeds. "
-            "A method above the dashed line does better on OOD test than its ID score predicts."
+            "A dashed line, given the runs to fit one, is the OOD score that an ID score predicts."
         )
         yield Plot("gao-figure-3", caption, figures.id_against_ood(scores, quoting))
     if len(scores.colours):
@@ -91,7 +91,7 @@ def _irie(scores: Scores, quoting: bool) -> Items:
         caption = "After Figure 1 of Irie et al.: how many labels a camera sees. The lines mark 50% and 75%."
         yield Plot("irie-figure-1", caption, figures.labels_per_camera(scores.labels_seen, quoting))
     if (erm := scores.main(REFERENCE)) and scores.log(erm).step.nunique() > 1:
-        caption = "ERM along training: does the score on validation track that on test?"
+        caption = "ERM's OOD scores along training."
         yield Plot("curves", caption, figures.validation_against_test(scores, erm))
 
 
@@ -112,5 +112,7 @@ def mistakes(scores: Scores, run: Run, step: int) -> Table:
         [str(n), row.image, names[row.label], names[row.prediction], f"{row.confidence:.2f}"]
         for n, row in enumerate(run.mistakes(step).itertuples(), 1)
     ]
-    header = ["", "Image", "Label", "Taken for", "Confidence"]
-    return Table("mistakes", f"Made by {run.folder.name}.", header, cells)
+    header = ["Number", "Image", "Label", "Taken for", "Confidence"]
+    return Table(
+        "mistakes", f"The key to those mistakes. They were made by {run.folder.name}.", header, cells
+    )

@@ -24,7 +24,7 @@ def _look(scores: Scores, variant: Variant) -> tuple[str, str]:
 
 def _mark(axes: Axes, x: float, y: float, colour: str, marker: str, **options: object) -> None:
     style: dict = {"ms": {"*": 13, "P": 9, "X": 9}.get(marker, 7), "mec": "white", "mew": 0.5} | options
-    axes.plot(x, y, marker, color=colour, zorder=3 if colour == FAINT else 4, **style)
+    axes.plot(x, y, marker, color=colour, zorder=3 if colour == FAINT else 4 + (marker in "*h"), **style)
 
 
 def _name_rows(axes: Axes, names: list[str]) -> None:

@@ -124,7 +124,7 @@ def _draw(studies: Sequence[Records], output: Output, reference: str, images: bo
             runs=runs_path.name,
             unfinished=runs.run[~runs.finished].tolist(),
             finished=runs.finished.sum(),
-            machines=runs.loc[runs.finished, ["device", "precision", "versions"]].drop_duplicates().values,
+            machines=runs[["device", "precision", "versions"]].dropna().drop_duplicates().values,
         )
         path = output.write("report.html", page)
     results = pd.concat(study.tables["results"].assign(study=study.name) for study in studies)
@@ -146,8 +146,12 @@ def _part(scores: Scores, homes: dict[str, Records], output: Output, images: boo
                 output.withdraw(scores, item)
             elif not isinstance(item, Photograph) or item.path.exists():
                 groups.setdefault(heading, []).append(output.save(scores, item))
-    if images and study.folder.run(run).finished:
-        groups[contents.DETAILS].append(contents.mistakes(scores, study.folder.run(run), step))
+    if (
+        images
+        and (made := study.folder.run(run)).finished
+        and (key := contents.mistakes(scores, made, step)).cells
+    ):
+        groups[contents.DETAILS].append(key)
     subjects = (scores.subjects or scores.variants[:1]) if papers or not section else []
     answers = [(each, headline(scores, each), answer(scores, each)) for each in subjects]
     anchors = {each.title: runs_page.anchor(scores, each) for each in scores.variants}

@@ -75,7 +75,7 @@ def _run(scores: Scores, pick: Any, log: pd.DataFrame, home: Records, out: Path)
         "charts": [_chart(*each, last) for each in charts if each[1].step.nunique() > 1],
         "notebook": _link(run.notebook_path, out) if run.notebook_path.exists() else "",
         "here": run.metadata_path.exists(),
-        "published": home.about.get("published"),
+        "study": home.about,
     }
 
 
