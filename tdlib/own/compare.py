@@ -13,6 +13,11 @@ from tdlib.own.names import printable
 from tdlib.table import Table
 
 _BOUNDS = ("value", "low", "high")
+_OVER_DOMAINS = "An interval resamples domains, and is wide if they are few."
+_OVER_SEEDS = (
+    f"With {LEAST_SEEDS} seeds or more an interval is over seeds, and with {LEAST_DOMAINS} domains or more "
+    "over those too. With fewer seeds it only resamples domains."
+)
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,8 @@ class Scored:
             row = {"Predictions": printable(each["file"]), "Seeds": f"{each['seeds']}" * ("split" in each)}
             row["Images"] = f"{first['images']:,}" + (f" of {first['labelled_images']:,}" if part else "")
             row[f"{title} [95% interval]"] = _shown(each, ".1f")
-            more = {"Accuracy": each["accuracy"]} | (
-                {"On all, gaps as wrong": each["value_on_all"]} if part else {}
-            )
+            more = {"Accuracy": each["accuracy"]}
+            more |= {"On all, gaps as wrong": each["value_on_all"]} if part else {}
             more |= {f"On {name}": x for name, x in each.get("by_split", {}).items() if name != each["split"]}
             overall.append(row | {name: points(x, ".1f") for name, x in more.items()})
             for gap in each["differences"][:place]:
@@ -43,15 +47,8 @@ class Scored:
         tables = [Table.of("", "", overall)]
         tables += [Table("", "", ["Difference", "Points [95% interval]"], gaps)] * bool(gaps)
         tables += [Table("", "", ["Domain", "Images", *(row["Predictions"] for row in overall)], by_domain)]
-        notes = [
-            f"Scores are {title} in percent. An interval resamples domains, and is wide if they are few."
-        ]
-        if any(each["seeds"] >= LEAST_SEEDS for each in self.entries):
-            notes[0] = (
-                f"Scores are {title} in percent, as the mean over seeds. From {LEAST_SEEDS} seeds on, an "
-                f"interval is over seeds, and from {LEAST_DOMAINS} domains on over those too. With fewer "
-                "seeds it resamples domains."
-            )
+        seeded = any(each["seeds"] >= LEAST_SEEDS for each in self.entries)
+        notes = [f"Scores are {title} in percent. {_OVER_SEEDS if seeded else _OVER_DOMAINS}"]
         notes += dict.fromkeys(line for each in self.entries for line in each["columns"] + each["warnings"])
         return "\n\n".join([*(table.text() for table in tables), "\n".join(notes)])
 

@@ -12,6 +12,7 @@ from tdlib.data.wilds.predictions import Saved
 from tdlib.errors import InputError, match_name, some
 from tdlib.folder import RunRow, StudyFolder
 from tdlib.own.compare import Scored, compare
+from tdlib.own.names import printable
 
 VARIANT = "from files"
 
@@ -19,9 +20,7 @@ VARIANT = "from files"
 def score_saved(given: dict[Path, list[Saved]], data: Path, metric: str | None, out: Path | None) -> Scored:
     """Each path is one method, with its seeds. Only the dataset's metadata is read."""
     for path in (path for path, files in given.items() if not files):
-        raise InputError(
-            f"Found no file in {path} with a name like fmow_split:test_seed:0_epoch:best_pred.csv."
-        )
+        raise InputError(f"{path} has no file named like fmow_split:test_seed:0_epoch:best_pred.csv.")
     if len(names := sorted({each.dataset for files in given.values() for each in files})) > 1:
         raise InputError(f"These predictions are for {some(names)}. Score one dataset at a time.")
     dataset: Dataset = resolve_name(f"tdlib.data.wilds.{names[0]}:read")(data.expanduser(), images=False)
@@ -38,7 +37,7 @@ def score_saved(given: dict[Path, list[Saved]], data: Path, metric: str | None, 
         scores = _scores(table, metric).groupby("split").value.mean()
         epochs = some(sorted({each.epoch for each in files}))
         entry |= {"dataset": dataset.name, "split": shared[-1], "by_split": scores.to_dict(), "warnings": []}
-        entry["columns"] = [f"{entry['file']}: {dataset.name}, {shared[-1]}, epoch {epochs}.", dataset.credit]
+        entry["columns"] = [printable(f"{entry['file']}: {shared[-1]}, epoch {epochs}."), dataset.credit]
     if out:
         _write_records(StudyFolder(out), dataset, counts)
     return Scored(entries)
@@ -75,15 +74,14 @@ def _write_records(folder: StudyFolder, dataset: Dataset, counts: dict[Path, pd.
                     "runs": pd.DataFrame([{"run": run, "finished": True}]),
                 }
             )
-    census = dataset.table.assign(dataset=dataset.name, fold=0)[
-        ["dataset", "fold", "split", "domain", "label"]
-    ]
+    census = dataset.table.assign(dataset=dataset.name, fold=0)
+    sizes = census.groupby(["dataset", "fold", "split", "domain", "label"]).size()
     about = {
         "title": "Predictions from files",
         "about": "These were scored from files that WILDS's own scripts saved. tdlib trained none of them.",
         "datasets": {dataset.name: dataset.facts},
     }
     folder.write(rows, **about, methods={}, line=None, from_files=True)
-    folder.write_record("census", census.value_counts().sort_index().reset_index(name="n"))
+    folder.write_record("census", sizes.reset_index(name="n"))
     for name, table in tabulate(rows, [], *parts).items():
         folder.write_record(name, table)

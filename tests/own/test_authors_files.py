@@ -153,7 +153,7 @@ def algorithm(name, network, head):
     [("ERM", "resnet50", 182, 448), ("CORAL", "densenet121", 62, 224)]
     + [(name, "densenet121", 2, 96) for name in ("ERM", "DANN", "CDAN")],
 )
-def test_a_checkpoint_gives_torchvisions_logits(name, network, classes, side, tmp_path):
+def test_a_checkpoint_gives_torchvisions_logits(name, network, classes, side, root, tmp_path):
     from torchvision import models, transforms
 
     model = getattr(models, network)(num_classes=classes).eval()
@@ -168,7 +168,12 @@ def test_a_checkpoint_gives_torchvisions_logits(name, network, classes, side, tm
     torch.save(
         {"algorithm": weights, "epoch": 3, "best_val_metric": 0.5}, path := tmp_path / "best_model.pth"
     )
-    _, logits = Labeller(path, "cpu").label(read_listing(image, labelled=False), print)
+    data = shutil.copytree(root / "tables" / "iwildcam_v2.0", tmp_path / "data")
+    species = ["empty", *(f"species {y}" for y in range(1, 182))]
+    pd.DataFrame({"name": species}).to_csv(data / "categories.csv", index_label="y")
+    labeller = Labeller(path, "cpu", data)
+    assert labeller.data["classes"][-1] == {182: "species 181", 62: "zoo", 2: "tumor"}[classes]
+    _, logits = labeller.label(read_listing(image, labelled=False), print)
     assert logits == pytest.approx(expected, abs=1e-4 * float(abs(expected).max()))
     if name == "DANN":
         predict(path, image, tmp_path / "labels.csv")

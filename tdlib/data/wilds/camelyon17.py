@@ -22,6 +22,7 @@ RELEASE = Release(
 )
 UNLABELLED = RELEASE._replace(name="camelyon17_unlabeled")
 CLASSES = ("normal", "tumor")
+_OR_THE_MIRROR = f", or the Parquet files of {mirror.NAME}"
 _PLACE = ["patient", "node", "x_coord", "y_coord"]
 _VAL_CENTER, _TEST_CENTER = 1, 2
 _NUMBERS = ["tumor", "slide", "center", "split"]
@@ -30,11 +31,7 @@ _NUMBERS = ["tumor", "slide", "center", "split"]
 def read(data: Path, images: bool = True) -> Dataset:
     """Without `images`, only for its labels. The mirror is then no use, as its order may not be WILDS's."""
     try:
-        folder = (
-            RELEASE.find(data, f", or the Parquet files of {mirror.NAME}")
-            if images
-            else RELEASE.find_tables(data)
-        )
+        folder = RELEASE.find(data, _OR_THE_MIRROR) if images else RELEASE.find_tables(data)
     except MissingData:
         if not (images and (shards := mirror.shards(data))):
             raise
