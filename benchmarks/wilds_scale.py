@@ -1,7 +1,13 @@
 """CPU time and peak memory of all that grows with the rows, at WILDS's real counts and at a tenth of them.
 
-The metadata is generated, and each image is a link to an empty file. The one check that decodes the images is
-therefore left out: `read` is what every later run pays, with a look at each file's size and time.
+The metadata is generated, and each image is a link to a tiny file. Decoding the images, which is done once,
+is therefore left out. Each dataset is measured once at each size, in a new process:
+
+    read     what every run pays to open the data: the table, each file's size and time, and the fingerprint
+    plan     listing the runs of the paper's study
+    index    what a study records of the data, and an epoch of batches, partners and backgrounds
+    score    `tdlib score` on every split's predictions, for two methods with three seeds each
+    report   the report of those
 
     python benchmarks/wilds_scale.py [--json]
 """
@@ -14,19 +20,23 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
-from tdlib.data import load_dataset
+from tdlib.data import Dataset, load_dataset
 from tdlib.data.wilds import camelyon17, fmow, iwildcam
 
 RELEASES = {module.RELEASE.name: module.RELEASE for module in (iwildcam, camelyon17, fmow)}
+STUDIES = {"iwildcam": "paper-iwildcam", "camelyon17": "paper-camelyon17", "fmow": "baselines-fmow"}
 FMOW_ROWS = 523_846
 """Its table is this long, though only 141,696 rows are in a split."""
 
@@ -106,7 +116,7 @@ def link(folder: Path, names: Iterable[str]) -> None:
     for parent in {name.rpartition("/")[0] for name in names}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     for start in range(0, len(names), 1000):  # File systems limit the links to one file.
-        (first := folder / names[start]).touch()
+        Image.new("RGB", (8, 8)).save(first := folder / names[start])
         for name in names[start + 1 : start + 1000]:
             os.link(first, f"{folder}/{name}")
 
@@ -117,45 +127,62 @@ def read_once(name: str, root: Path) -> None:
         load_dataset(name, root)
 
 
+def write_predictions(dataset: Dataset, folder: Path, right: float) -> Path:
+    rng = np.random.default_rng(0)
+    folder.mkdir()
+    for split, seed in product(dataset.scored_splits, range(3)):
+        labels = dataset.table.label[dataset.rows(split)]
+        said = labels.where(rng.random(len(labels)) < right, rng.permutation(labels))
+        name = f"{dataset.name}_split:{split}_seed:{seed}_epoch:best_pred.csv"
+        said.to_csv(folder / name, index=False, header=False)
+    return folder
+
+
 def measure(name: str, root: Path) -> dict[str, Any]:
+    import timm  # noqa: F401  So that no stage pays for it.
+
     from tdlib.augment.copy_paste import background_pools
     from tdlib.augment.lisa import Partners
-    from tdlib.metrics import score
+    from tdlib.own.score import score_files
+    from tdlib.report import write_report
     from tdlib.settings import make_settings
+    from tdlib.study.params import read_study
+    from tdlib.study.plan import Plan
+    from tdlib.study.survey import record_datasets
     from tdlib.train import samplers
     from tdlib.train.schedule import Schedule
 
     seconds = {}
 
-    def timed(stage: str, work: Callable[[], Any]) -> Any:
+    @contextmanager
+    def timed(stage: str) -> Iterator[None]:
         start = time.process_time()
-        result = work()
-        seconds[stage] = round(time.process_time() - start, 3)
-        return result
+        yield
+        seconds[stage] = round(time.process_time() - start, 2)
 
-    with patch("pooch.os_cache", lambda _: root):
-        dataset = timed("read", lambda: load_dataset(name, root))
-    timed("fingerprint", lambda: dataset.fingerprint)
-    settings = make_settings({"dataset": name, "method": "coral", "batch_size": 64})
-    train, rng = dataset.rows("train"), np.random.default_rng(0)
-    schedule = Schedule(settings, len(train))
-
-    def sample_an_epoch() -> None:
+    study = read_study(STUDIES[name])
+    with patch("pooch.os_cache", lambda _: root), timed("read"):
+        plan = Plan(study, root / "study", root, fetch=False)
+        dataset = plan.dataset(name)
+        assert dataset.fingerprint
+    with timed("plan"):
+        tasks = plan.tasks()
+    with timed("index"):
+        record_datasets(plan, tasks)
+        settings = make_settings({"dataset": name, "method": "coral", "batch_size": 64})
+        schedule = Schedule(settings, len(train := dataset.rows("train")))
         for make in (samplers.shuffled, samplers.by_domain):
             list(map(make(dataset, settings, schedule), range(1, schedule.per_epoch + 1)))
-
-    def score_every_split() -> None:
-        for split in dataset.scored_splits:
-            rows = dataset.table.loc[dataset.rows(split)]
-            guessed = rows.assign(prediction=rng.permutation(rows.label), n=1)
-            for metric in dataset.metrics:
-                score(metric, guessed)
-
-    timed("samplers", sample_an_epoch)
-    timed("lisa", lambda: Partners(dataset)(train, rng))
-    if dataset.kind == "cameras":
-        timed("pools", lambda: [background_pools(dataset, same_y) for same_y in (True, False)])
-    timed("scoring", score_every_split)
+        Partners(dataset)(train, np.random.default_rng(0))
+        for same_y in (True, False) if dataset.kind == "cameras" else ():
+            background_pools(dataset, same_y)
+    folders = [
+        write_predictions(dataset, root / each, right) for each, right in (("erm", 0.5), ("lisa", 0.6))
+    ]
+    with timed("score"):
+        score_files(folders, root, out=root / "scored")
+    with timed("report"):
+        write_report(root / "scored")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {"dataset": name, "rows": len(dataset.table), **seconds, "peak_gb": round(peak / 1e9, 2)}
 
@@ -176,6 +203,7 @@ def main() -> None:
                 in_a_new_process(generate, name, Path(root), share)
                 in_a_new_process(read_once, name, Path(root))
                 results.append(in_a_new_process(measure, name, Path(root)))
+                print(results[-1], file=sys.stderr)
     print(
         json.dumps(results, indent=1) if as_json else pd.DataFrame(results).to_string(index=False, na_rep="-")
     )

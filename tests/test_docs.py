@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import settings_page
+import speed_page
 import yaml
 
 from tdlib.analyse.claims import CLAIMS
@@ -25,6 +26,10 @@ def example(name, language):
 
 def test_the_tables_of_settings_are_those_of_the_code():
     assert page("docs/settings.md") == settings_page.rewritten(), "Run python scripts/settings_page.py"
+
+
+def test_the_tables_of_speed_are_the_benchmarks_output():
+    assert page("docs/cost.md") == speed_page.rewritten(), "Run python scripts/speed_page.py"
 
 
 def test_the_manual_names_every_setting_method_dataset_study_and_claim():
