@@ -1,11 +1,12 @@
 """Rewrite what the README, the evidence page and the index of the papers take from the published studies.
 
-Each block stands between `<!-- its name -->` and `<!-- end -->`. The README's figure is drawn too.
+Each block stands between `<!-- its name -->` and `<!-- end -->`. Their two figures are drawn too.
 """
 
 import re
 from pathlib import Path
 
+import lengths
 import papers
 from studies import EVIDENCE, ROOT, Result, markdown, results, title
 
@@ -162,6 +163,7 @@ BLOCKS = {
         simulators,
         studies,
         error_rates,
+        lengths.lengths,
         papers.overview,
         papers.details,
     )
@@ -210,3 +212,4 @@ if __name__ == "__main__":
     for each in PAGES:
         each.write_text(rewritten(each), encoding="utf-8")
     draw(ROOT / "docs" / "headline.png")
+    lengths.draw(ROOT / "docs" / "lengths.png")

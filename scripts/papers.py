@@ -289,7 +289,7 @@ def _figures(name: str) -> str:
     for each in filter(None, firsts):
         path = each.path.relative_to(ROOT) / "figures" / f"{each.dataset}-{_slug(name)}.png"
         pictures[_source(name, each)] = (
-            f"![After {name}, on {each.dataset} ({each.evidence})](../{path.as_posix()})"
+            f"![After {name}, on {each.dataset} ({EVIDENCE[each.evidence]})](../{path.as_posix()})"
         )
     return markdown(list(pictures), [list(pictures.values())]) if pictures else ""
 

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import box_source
 import numpy as np
 from studies import ROOT
 
@@ -70,6 +71,8 @@ def publish(source: StudyFolder) -> Path:
         draft.write(source.entries, **source.about | {"published": command(source)})
         for name in (name for name in tables if len(tables[name])):
             draft.write_record(name, tables[name])
+        for counts in source.path.glob(box_source.COUNTS):
+            shutil.copy(counts, draft.path)
         for scores in records.load(draft):
             if scores.evidence == "simulated":
                 draw_simulated(scores, draft)

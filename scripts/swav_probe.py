@@ -14,11 +14,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from lengths import LENGTHS
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from training_length import LENGTHS, SCRATCH
+from training_length import SCRATCH
 
 from tdlib.analyse import macro_f1
 from tdlib.data import load_dataset

@@ -4,7 +4,7 @@
 
 It trains the first fold with the study's untuned settings. After each run it adds a row, with no test score,
 to outputs/published/lengths/STUDY.csv. Rows that are there already are not trained again.
-A length is enough if doubling it moves no method's mean by more than the deviation between its seeds.
+`lengths.py` says which length is enough.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
+from lengths import LENGTHS, SEEDS, enough, summary
 
 from tdlib.data import load_dataset
 from tdlib.files import write_table
@@ -20,7 +21,6 @@ from tdlib.study.params import Config, read_study
 from tdlib.train import train
 
 SCRATCH = Path(__file__).parents[1] / "outputs" / "lengths"
-LENGTHS = SCRATCH.parent / "published" / "lengths"
 
 
 def of_length(config: Config, length: int, seed: int) -> Settings:
@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("study")
     parser.add_argument("lengths", nargs="+", type=int)
     parser.add_argument("--methods", default="erm,randaugment")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--data", type=Path)
     given = parser.parse_args()
     study = read_study(given.study, given.methods, given.seeds)
@@ -50,7 +50,8 @@ def main() -> None:
                 (method, length, seed, scores.set_index(["split", "metric"]).value["val", dataset.metric])
             )
             write_table(path, pd.DataFrame(rows, columns=["method", "length", "seed", "val"]))
-    print((100 * pd.read_csv(path).groupby(["method", "length"]).val.agg(["mean", "std"])).round(1))
+    table = summary(pd.read_csv(path))
+    print(table.round(1), f"Enough: {enough(table) or 'none of these'}.", sep="\n")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 
 import evidence
+import lengths
 import pandas as pd
 import papers
 import pytest
@@ -90,6 +91,26 @@ def test_a_link_leads_to_its_place_in_a_report_and_a_number_is_found_there(path)
         assert found and (not re.match(r"[+−]?\d", text) or text.replace("\\", "") in there), (text, anchor)
         if target.endswith("runs.html"):
             assert "batch_size=" in there and "is not published" in there and "tdlib replicate " in there
+
+
+@pytest.mark.parametrize(
+    ("means", "expected"),
+    [
+        ({1: 60, 2: 70, 4: 70.9, 8: 71}, 2),
+        ({1: 60, 2: 70, 4: 68.9}, None),  # A fall is a move too.
+        ({1: 60, 4: 60}, None),  # No length was doubled.
+    ],
+)
+def test_a_length_is_enough_once_doubling_it_moves_no_method_beyond_its_noise(means, expected):
+    rows = [
+        (method, length, (mean + seed) / 100)
+        for length in means
+        for method, mean in {"erm": 50, "randaugment": means[length]}.items()
+        for seed in (-1, 0, 1)
+    ]
+    unfinished = [("erm", 2 * max(means), 0.5), ("randaugment", 2 * max(means), means[max(means)] / 100)]
+    table = lengths.summary(pd.DataFrame(rows + 2 * unfinished, columns=["method", "length", "val"]))
+    assert list(table.index) == list(means) and lengths.enough(table) == expected
 
 
 def test_nothing_is_from_wilds_as_the_pages_say():
