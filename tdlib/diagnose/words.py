@@ -40,8 +40,9 @@ class Words:
         dataset, table = self.found.dataset, self.found.table
         count = table.domain.nunique()
         said = (
-            f"{len(table):,} training and validation images ({dataset.evidence}) from {count} "
-            f"{self.nouns if count > 1 else self.noun}, at {dataset.size[0]}×{dataset.size[1]} pixels."
+            f"{len(table):,} training and validation images ({dataset.evidence.replace('-', ' ')}) "
+            f"from {count} {self.nouns if count > 1 else self.noun}, "
+            f"at {dataset.size[0]}×{dataset.size[1]} pixels."
         )
         if dataset.folds > 1:
             said += (
