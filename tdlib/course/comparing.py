@@ -50,7 +50,9 @@ def try_augmentation(augmentation: Callable[..., Any], run: Run, dataset: Datase
         return
     settings = Settings(**run.metadata["settings"])
     plain = with_method(settings, REFERENCE, dataset)
-    runs = {"Yours": train(plain, dataset, job.out, augmentation=augmentation, progress=job.progress())}
+    runs = {
+        "Yours": train(plain, dataset, job.out, augmentation=augmentation, progress=job.progress("Yours"))
+    }
     runs[settings.spec.title] = run
     _show(runs | _trained(("randaugment", REFERENCE), settings, dataset, job), dataset)
 
@@ -58,7 +60,7 @@ def try_augmentation(augmentation: Callable[..., Any], run: Run, dataset: Datase
 def _trained(methods: tuple[str, ...], settings: Settings, dataset: Dataset, job: Job) -> dict[str, Run]:
     return {
         METHODS[name].title: train(
-            with_method(settings, name, dataset), dataset, job.out, progress=job.progress()
+            with_method(settings, name, dataset), dataset, job.out, progress=job.progress(name)
         )
         for name in methods
     }

@@ -34,8 +34,9 @@ class Job:
     """The name that a study expects the run to have."""
     controls: bool
 
-    def progress(self) -> Progress | None:
-        return None if self.planned else progress_bar(self.method)
+    def progress(self, method: str = "") -> Progress | None:
+        name = method or self.method
+        return None if self.planned else progress_bar(METHODS[name].title if name in METHODS else name)
 
     def check_plan(self, name: str) -> None:
         if self.planned and name != self.planned:
