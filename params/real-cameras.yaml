@@ -3,7 +3,7 @@ about: >-
   Night frames from Caltech Camera Traps, in three folds of cameras, so that each frame is tested once. The later half of
   a small pretrained network is fine-tuned. Every method has the same untuned settings, small enough for two cores. Crop is
   not in the paper: it classifies the box. Like Foreground Only it uses the boxes at test time, and over half of them were
-  drawn by people, which flatters both.
+  drawn by people, which flatters both. Training is brief, and is not shown to have converged, so a longer study may find otherwise.
   Noisy Student and SwAV also see half of the test frames without labels, and are scored on the other half, by turns.
   Their training is far shorter than the published one, so a lead over them says little about their published scores.
 seeds: 3

@@ -2,6 +2,7 @@ title: Stain jitter at twelve real hospitals
 about: >-
   Three types of cell in breast tissue, in three folds of hospitals, so that each hospital is tested once. Every method
   has two trials in each fold, and that fold's validation hospitals choose between them. The last step counts.
+  Training is brief, which holds back the stronger augmentations, so a longer study may find otherwise.
   Noisy Student and SwAV also see half of the test patients without labels, and are scored on the other half, by turns.
   Their training is far shorter than the published one, so a lead over them says little about their published scores.
 seeds: 5

@@ -57,7 +57,17 @@ def answer(found: list[Result]) -> str:
         if all(each.gain(other).low > each.gain(method).high for each in found):
             notebook = f"ROOT/notebooks/{METHODS[other].notebook}.ipynb"
             said += f" The method [{title(other)}]({notebook}) gains clearly more."
-    return said
+    return said + _elsewhere(first.kind)
+
+
+def _elsewhere(kind: str) -> str:
+    """The real studies that lack a baseline. They test too few places to speak of new ones."""
+    real = [each for each in _comparing() if each.kind == kind and each.evidence != "simulated"]
+    found = [each for each in real if not main_claim(each) and not each.about["methods"]]
+    gains = [each.link(each.gain(each.method).text(), each.method, "runs", "ROOT/") for each in found]
+    places = " or ".join(dict.fromkeys(each.places for each in found))
+    said = f" In smaller studies, each tested at {places}, its gain is {' and '.join(gains)} points."
+    return f"{said} Those say nothing of other {KINDS[kind].domain_noun}." * bool(found)
 
 
 def answers() -> str:

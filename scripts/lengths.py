@@ -55,7 +55,7 @@ def lengths() -> str:
 
 def draw(path: Path) -> None:
     found = curves()
-    plot = style.figure(5.6, 0.3 + 2 * len(found))
+    plot = style.figure(5.6, 0.5 + 2 * len(found))
     for axes, (study, table) in zip(
         plot.subplots(len(found), squeeze=False)[:, 0], found.items(), strict=True
     ):
@@ -70,5 +70,5 @@ def draw(path: Path) -> None:
         axes.set_xticks([], minor=True)
         axes.set(xlabel=unit.capitalize(), ylabel="OOD validation, %")
         axes.set_title(f"{images}: {metric} (real sample)", loc="left", size=10, weight="bold")
-        axes.legend()
+    plot.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     plot.savefig(path, dpi=110, metadata={"Software": None})

@@ -54,7 +54,9 @@ ITEMS = {
         ),
         "The paper gives most baselines only as points, so we quote just the scores in its text. Its "
         "line is from other work, whose coefficients we lack, so ours is [fitted to our "
-        "runs](evidence.md#the-idood-line).",
+        "runs](evidence.md#the-idood-line). The study of two hospitals lacks baselines that these claims "
+        "need; [its gains over ERM](evidence.md#stain-jitter-between-two-real-hospitals) are with the "
+        "evidence.",
     ),
     "Gao Figure 4": Item(
         "Each class's colours at each hospital. The class that is darker in training is paler at the "
@@ -63,7 +65,8 @@ ITEMS = {
         ("01_data",),
         ("paper-camelyon17",),
         ("colour-flips",),
-        "Ours are histograms of each image's mean brightness.",
+        "Ours are histograms of each image's mean brightness. A number has no interval where the test "
+        "hospital has too few slides to resample.",
     ),
     "Gao Table 1": Item(
         "Backgrounds from cameras that saw the species (Same Y) beat any background, and that beats "
@@ -73,7 +76,9 @@ ITEMS = {
         ("paper-iwildcam",),
         ("same-y-beats-all", "background-helps"),
         "Test macro-F1 in percent, with its standard error over seeds. Our real cameras have boxes in "
-        "place of masks.",
+        "place of masks. Foreground Only is also given those boxes at test time, and people drew over half "
+        "of them, which flatters it. The fine-tuned study is untuned and "
+        "[short](evidence.md#how-long-is-long-enough).",
     ),
     "Gao Table 2": Item(
         "The settings that are searched on iWildCam, in ten trials a method.",
@@ -129,7 +134,8 @@ ITEMS = {
         ("baselines-fmow",),
         ("small-batch", "select-per-metric"),
         "These are two of the eight columns, in the rows that worst-region accuracy selects, in "
-        "percent, with the standard deviation over seeds.",
+        "percent, with the standard deviation over seeds. These rows choose among all checkpoints. The claim "
+        "about batches chooses among those that end an epoch, so its difference is not the table's.",
     ),
     "Irie Figure 1": Item(
         "Half of iWildCam's 323 cameras see under 5 of its 182 labels.",

@@ -111,7 +111,7 @@ CLAIMS = {
     ),
     "select-per-metric": Claim(
         "Selecting a checkpoint by the main metric beats selecting by accuracy.",
-        "32.1 against 28.7 macro-F1 on iWildCam",
+        "32.1 against 28.7 macro-F1 on iWildCam; 31.4 against 30.9 worst-region accuracy on FMoW",
         _CAMERAS + _LAND,
         findings.select_per_metric,
         size=0.034,

@@ -66,7 +66,8 @@ def _gao(scores: Scores, quoting: bool, homes: dict[str, Records]) -> Items:
     yield Photograph("gao-figure-1", caption, home.picture_path(f"{scores.dataset}-domains"))
     for ours in scores.subjects or [scores.chosen]:
         first = scores.picks(ours).iloc[0]
-        drawn = Variant(first.method, first.variant)
+        if (drawn := Variant(first.method, first.variant)).method == REFERENCE:
+            continue
         caption = f"After Figure 2 of Gao et al.: training images, above two draws of {drawn.title}."
         yield Photograph(
             _named("gao-figure-2", scores, ours),
@@ -80,7 +81,9 @@ def _gao(scores: Scores, quoting: bool, homes: dict[str, Records]) -> Items:
         )
         yield Plot("gao-figure-3", caption, figures.id_against_ood(scores, quoting))
     if len(scores.colours):
-        caption = f"After Figure 4 of Gao et al.: each class's brightness at each {scores.noun}."
+        caption = f"After Figure 4 of Gao et al.: each class's brightness, by {scores.noun}."
+        if scores.colours.domain.nunique() > figures.MOST_HOSPITALS:
+            caption += " These are the largest in each split of the first fold."
         yield Plot("gao-figure-4", caption, figures.brightness(scores.colours, scores.classes))
     yield from gao_tables(scores) if quoting else ()
 

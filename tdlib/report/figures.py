@@ -15,6 +15,10 @@ from tdlib.report import quoted
 from tdlib.report.style import BLUE, COLOURS, FAINT, GREY, NARROW, ORANGE, RED, figure, look, short
 
 MOST_CLASSES, MOST_DOMAINS, MOST_HOSPITALS = 25, 15, 6
+_GREYED = {
+    "standard": ("Other standard augmentations", "o"),
+    "invariance": ("Domain invariance methods", "^"),
+}
 
 
 def _look(scores: Scores, variant: Variant) -> tuple[str, str]:
@@ -68,7 +72,8 @@ def gains_by_domain(scores: Scores, one: Variant, other: Variant) -> Figure:
     names = [f"{short(name, 14)} ({images:,.0f})" for name, images in shown.items()]
     result = figure(NARROW, 2.3 + 0.23 * len(shown))
     axes = result.subplots()
-    axes.barh(range(len(shown)), 100 * gain.by_domain[shown.index], 0.7, color=look(one.method)[0])
+    colour = FAINT if one.method == other.method else look(one.method)[0]  # ERM's black would hide the line.
+    axes.barh(range(len(shown)), 100 * gain.by_domain[shown.index], 0.7, color=colour)
     if len(rest := 100 * gain.by_domain.drop(shown.index)):
         axes.plot(rest, len(shown) + 1 + np.linspace(-1, 1, len(rest)), ".", color=FAINT)
         names += ["", f"the other {len(rest)}", ""]
@@ -95,8 +100,8 @@ def id_against_ood(scores: Scores, quoting: bool = False) -> Figure:
         colour, marker = _look(scores, variant)
         label = fill(short(variant.title, 48), 28)
         if colour == FAINT:
-            groups = {"o": "Other standard augmentations", "^": "Domain invariance methods"}
-            label, marker = (groups[marker], marker) if marker in groups else ("Other methods", "d")
+            family = METHODS[variant.method].family if variant.method in METHODS else ""
+            label, marker = _GREYED.get(family, ("Other methods", "d"))
         elif (colour, marker) in named:
             marker = next((each for each in "vp<>H8" if (colour, each) not in named), marker)
         axes.errorbar(x.mean(), y.mean(), *np.nan_to_num([y.sem(), x.sem()]), color=colour, lw=0.8)
@@ -153,7 +158,7 @@ def labels_per_camera(seen: pd.Series, quoting: bool) -> Figure:
     """Figure 1 of Irie et al., from the number of labels that each camera sees."""
     result = figure(NARROW, 3.6)
     axes = result.subplots()
-    shares = 100 * np.bincount(seen, minlength=9).cumsum()[1:] / len(seen)
+    shares = 100 * np.bincount(seen).cumsum()[1:] / len(seen)
     axes.bar(1 + np.arange(len(shares)), shares, 0.9, color=BLUE, label=f"These {len(seen)} cameras")
     for share, colour, dashes in ((50, ORANGE, "--"), (75, RED, ":")):
         axes.axhline(share, color=colour, linestyle=dashes)
@@ -190,7 +195,7 @@ def confusion(scores: Scores, variant: Variant) -> Figure:
     matrix = counts.pivot_table("n", "label", "prediction", "sum", fill_value=0)
     labels = sorted(matrix.sum(axis=1).nlargest(MOST_CLASSES).index)
     shares = 100 * matrix.div(matrix.sum(axis=1), axis=0).reindex(index=labels, columns=labels, fill_value=0)
-    names = [short(scores.classes[each], 16) for each in labels]
+    names = [short(scores.classes[each], 20) for each in labels]
     if (others := 100 - shares.sum(axis=1)).max() > 1e-6:
         shares["other"], names = others, [*names, "any other"]
     result = figure(NARROW, min(3.6 + 0.12 * len(labels), 5.6))

@@ -29,6 +29,11 @@ _FAMILIES = {
     "ablation": (ORANGE, "D"),
     "custom": (BLUE, "h"),
 }
+_MARKERS = {
+    **{"cutout": "p", "mixup": "<", "cutmix": ">", "dann": "v", "cdan": "d"},
+    **{"copy_paste_all": "p", "stain_norm": "o", "noisy_student": "<", "swav": ">"},
+}
+"""A family shares a colour, so these tell apart the members that a report can show side by side."""
 NARROW = 5
 """The width in inches of a report's figures. At that, a phone shows them whole and their text can be read."""
 
@@ -62,7 +67,8 @@ def look(name: str) -> tuple[str, str]:
         family = (
             "targeted" if name == targeted else "control" if name == METHODS[targeted].control else family
         )
-    return _FAMILIES.get(family, (PINK, "P"))
+    colour, marker = _FAMILIES.get(family, (PINK, "P"))
+    return colour, _MARKERS.get(name, marker)
 
 
 def short(name: object, most: int = 28) -> str:
