@@ -139,9 +139,10 @@ class Scores:
 
     @cached_property
     def featured(self) -> Variant | None:
-        """What a report sets beside the reference: the targeted augmentation, or else validation's choice."""
+        """What a report sets beside the reference: the targeted method, a user's, or validation's choice."""
         others = [variant for variant in self.variants if variant != self.reference]
-        return self.targeted if self.targeted in others else self.best(others) or next(iter(others), None)
+        named = (each for each in [self.targeted, *map(self.main, self.custom_methods)] if each in others)
+        return next(named, None) or self.best(others) or next(iter(others), None)
 
     @cached_property
     def subjects(self) -> list[Variant]:

@@ -146,7 +146,8 @@ def _batches(dataset: Dataset, rows: Rows, augmentation: Any, seed: int = 0) -> 
 
 
 def _draws(dataset: Dataset, table: pd.DataFrame, augmentations: Iterable[Any]) -> Pixels:
-    (row,) = dataset.examples(1)
+    some = dataset.examples(8)
+    row = some[dataset.images(some).std(axis=(2, 3)).sum(axis=1).argmax()]  # A flat one would show little.
     label, domain = dataset.table.loc[row, ["label", "domain"]]
     others = table[(dataset.table.label.to_numpy()[table.row] == label) & (table.domain != domain)]
     by_turns = others.row.to_numpy()[others.groupby("domain").cumcount().to_numpy().argsort(kind="stable")]

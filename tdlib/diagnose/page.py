@@ -66,7 +66,7 @@ def two_axes(words: Words) -> Plot | None:
     for number, (name, domain, label) in enumerate(found.itertuples()):
         colour = COLOURS[number % 6] if number else "black"
         axes.plot([found.domain.iloc[0], domain], [found.label.iloc[0], label], color="#ccc", zorder=1)
-        axes.plot(domain, label, "so^DvP*X<>h"[number % 11], color=colour, markersize=8, label=short(name))
+        axes.plot(domain, label, "so^DvP*Xp>h"[number % 11], color=colour, markersize=8, label=short(name))
     axes.invert_xaxis()
     axes.set(
         xlabel=f"Tells the {words.noun} (skill, %): hidden →", ylabel="Tells the label (skill, %): kept →"

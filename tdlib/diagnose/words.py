@@ -84,7 +84,7 @@ class Words:
             if self.found.table.domain.nunique() < 2:
                 return [
                     f"That cannot be told: test images aside, all come from one {self.noun}."
-                    f" Add another {self.noun}, or give one the split `val`."
+                    f" Add images from another {self.noun}, and if you give splits, mark them as validation."
                 ]
             return [
                 f"That cannot be told. It takes two labels, {LEAST_IMAGES} images from held-out {self.nouns},"
@@ -133,7 +133,7 @@ class Words:
         said = [
             f"A targeted augmentation hides the {self.noun} and keeps the label.",
             "These two measures are not shown to predict which one trains best, so they are no advice. "
-            "Only a study tells that.",
+            "Only a study tells that: name them in a params file, and run that with tdlib replicate.",
         ]
         untold = self.found.augmentations[["domain", "label"]].isna().all()
         names = [name for name, lacks in zip([self.noun, "label"], untold, strict=True) if lacks]

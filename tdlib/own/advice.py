@@ -48,8 +48,14 @@ def advise(scores: Scores) -> list[str]:
         why = f"{split}, the folds chose in turn {' / '.join(each.title for _, each in by_fold.by_fold)}."
     else:
         why = f"{split}, {final.title} scored best."
+    if (
+        (plain := scores.main(REFERENCE))
+        and final != plain
+        and scores.difference(by_fold, plain).estimate < 0
+    ):
+        why += " Test does not bear that out. It has no part in the choice, so that it stays a fair check."
     sentences = [opening, _how_good(scores, by_fold), why]
-    sentences += [_how_good(scores, each) for each in scores.subjects if each != by_fold]
+    sentences += [_how_good(scores, each) for each in scores.subjects if each != by_fold and not each.by_fold]
     if scores.scope() != NEW_DOMAINS:
         sentences.append(f"With fewer than ten {domains}, these scores say nothing sure of new ones.")
     if scores.method(final).looks_at_boxes:

@@ -34,7 +34,8 @@ def section(folder: StudyFolder, scores: Scores) -> Section:
         }
         way = "chosen" if "chosen" in first["temperatures"] else "pooled" if first["pools"] else "alone"
         thresholds = _thresholds(domains, ways)._replace(leading=[titles[0] + _WAYS[way]])
-        items = [_scores(scores, ways), thresholds, _accuracy_against_share(ways, models)]
+        final = _scores(scores, ways, bool(choice.by_fold.by_fold))
+        items = [final, thresholds, _accuracy_against_share(ways, models)]
         sentences.append(
             f"{titles[0]} was then trained again on all of your labelled images. That leaves none to test it "
             "on, so its scores here are estimates from the folds, whose models each saw only a part."
@@ -55,15 +56,20 @@ def section(folder: StudyFolder, scores: Scores) -> Section:
     return Section(sentences, command, f"{summary}\n\nTo label new images: {command}", items)
 
 
-def _scores(scores: Scores, ways: dict[str, pd.DataFrame]) -> Table:
+def _scores(scores: Scores, ways: dict[str, pd.DataFrame], folds_differ: bool) -> Table:
     metrics, cells = list(dict.fromkeys([scores.metric, "accuracy"])), []
     for name, table in ways.items():
         seeds = [each.assign(n=1) for _, each in table.dropna(subset="cleared").groupby("seed")]
         cells.append([name, *(f"{100 * np.mean([score(m, each) for each in seeds]):.1f}" for m in metrics)])
     caption = (
-        f"The OOD test score of each fold's own choice in percent, as the mean over seeds ({len(seeds)}). "
-        "Pooled, all images of a group get the label of their mean probabilities."
+        f"The OOD test score of each fold's own choice in percent, as the mean over seeds ({len(seeds)})."
     )
+    if folds_differ:
+        caption += (
+            " A fold that chose another method counts with that, so this is not the named method's score."
+        )
+    if any(_WAYS["pooled"] in name for name in ways):
+        caption += " Pooled, all images of a group get the label of their mean probabilities."
     return Table("final", caption, ["Model", *(TITLES[metric] for metric in metrics)], cells)
 
 

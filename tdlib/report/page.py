@@ -154,7 +154,7 @@ def _part(scores: Scores, homes: dict[str, Records], output: Output, images: boo
         groups[contents.DETAILS].append(key)
     subjects = (scores.subjects or scores.variants[:1]) if papers or not section else []
     answers = [(each, headline(scores, each), answer(scores, each)) for each in subjects]
-    anchors = {each.title: runs_page.anchor(scores, each) for each in scores.variants}
+    anchors = {each.title: runs_page.anchor(scores, each) for each in scores.leading + scores.variants}
     withheld = "published" in study.about and scores.evidence != "simulated"
     return _Part(scores, section, answers, scope(scores, papers), groups, anchors, withheld)
 

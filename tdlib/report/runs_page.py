@@ -28,6 +28,8 @@ class Chart(NamedTuple):
 
 def anchor(scores: Scores, variant: Variant) -> str:
     """A variant's name may be any text, so a method's later variants are numbered."""
+    if variant.by_fold:
+        return f"{scores.name}-by-fold"
     place = [each for each in scores.variants if each.method == variant.method].index(variant)
     return f"{scores.name}-{variant.method}" + f"-{place + 1}" * (place > 0)
 

@@ -10,6 +10,7 @@ from made_up import records, steady
 from sklearn.metrics import f1_score
 
 from tdlib.own.advice import advise, choose
+from tdlib.report.runs_page import anchor
 
 
 @pytest.mark.parametrize(
@@ -93,3 +94,19 @@ def test_a_model_that_only_guesses_is_not_recommended(accuracy, opening):
     said = advise(replace(scores, confusion=pd.concat([scores.confusion, rare])))
     assert said[0].startswith(opening) and said[2] == "It is the only method that was run."
     assert ("guessing, which scores 83.3% accuracy" in said[0]) == (accuracy < 0.5)
+
+
+@pytest.mark.parametrize(("test", "warns"), [(0.3, True), (0.7, False)])
+def test_a_choice_that_loses_on_test_says_so(test, warns):
+    said = advise(records({"erm": steady(0.5), "flip": steady(test, val=0.6)}))
+    assert said[0] == "Use Flip." and ("Test does not bear that out." in said[2]) == warns
+
+
+def test_folds_that_choose_different_rivals_of_erm_get_one_score_and_a_place_among_the_runs():
+    vals = {"erm": [0.1, 0.9, 0.1], "flip": [0.6, 0.6, 0.2], "mixup": [0.2, 0.2, 0.6]}
+    scores = records(
+        {name: {"val": [val], "test": [[0.5, 0.6, 0.7]]} for name, val in vals.items()}, "images", folds=3
+    )
+    assert scores.featured.by_fold and " ".join(advise(scores)).count("each fold’s choice") == 1
+    shown = {*scores.leading, *scores.variants}
+    assert len({anchor(scores, each) for each in shown}) == len(shown) == 4

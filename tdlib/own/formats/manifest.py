@@ -72,7 +72,9 @@ def _refuse_gaps(table: joins.Joined, roles: Roles, description: Description, ne
     if "label" in needed and not description.join and (others := [f.name for f in joins.neighbours(path)]):
         how += f", or to join a second table such as {some(others)}"
         example.append(f"join: {{table: {others[0]}, by: THE_COLUMN_THAT_BOTH_HAVE}}")
-    advice = f"To {how}, give a description file such as survey.yaml in place of the table:"
+    advice = (
+        f"To {how}, save a description such as this one as survey.yaml, and give that in place of the table:"
+    )
     raise InputError("\n  ".join([f"{message} It has {shown(table.cells)}. {advice}", *example]))
 
 
