@@ -41,7 +41,7 @@ def test_losing_the_runs_after_every_one_gives_the_unbroken_study(tmp_path):
 
 @pytest.mark.parametrize("folder", sorted(UNFINISHED.glob("*/study.json")), ids=lambda path: path.parent.name)
 def test_the_records_under_way_are_of_the_runs_that_today_s_code_would_train(folder, samples):
-    params = next(ROOT.glob(f"params/long/{folder.parent.name}.yaml"))
+    params = max(ROOT.glob(f"params/**/{folder.parent.name}.yaml"), key=lambda path: len(path.parts))
     methods = {row["method"] for row in pd.read_csv(folder.parent / "records/runs.csv").to_dict("records")}
     plan = Plan(read_study(params, sorted(methods)), folder.parent, samples)
     assert plan.folder.recorded <= {task.name for task in plan.tasks()}
