@@ -1,6 +1,6 @@
 """The table of claims, the papers' fourteen and one of ours, and the verdict on each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,8 +32,8 @@ class Claim(NamedTuple):
     shown: tuple[str, float] = ("+.1f", 100)
     """A format and a factor. Scores are shown in points."""
     built_into_simulator: bool = False
-    size: float | None = None
-    """The size of the paper's effect, where it gives one."""
+    size: Mapping[str, float] = {}
+    """The size of the paper's effect, for the kinds of dataset on which it gives one."""
     headline: bool = False
 
 
@@ -44,7 +44,7 @@ CLAIMS = {
         "36.5 against 33.3 macro-F1",
         _CAMERAS,
         findings.beats_baselines,
-        size=0.032,
+        size={"cameras": 0.032},
         headline=True,
     ),
     "copy-paste-id": Claim(
@@ -58,7 +58,7 @@ CLAIMS = {
         "92.1 against 77.7 accuracy",
         _PATHOLOGY,
         findings.beats_baselines,
-        size=0.144,
+        size={"pathology": 0.144},
         headline=True,
     ),
     "haze-best": Claim(
@@ -73,14 +73,14 @@ CLAIMS = {
         "36.5 against 34.7 macro-F1",
         _CAMERAS,
         partial(findings.minus, "copy_paste_all"),
-        size=0.018,
+        size={"cameras": 0.018},
     ),
     "background-helps": Claim(
         "Same Y beats removing the background.",
         "36.5 against 32.9 macro-F1",
         _CAMERAS,
         partial(findings.minus, "foreground_only"),
-        size=0.036,
+        size={"cameras": 0.036},
     ),
     "effective-robustness": Claim(
         "Same Y lies above the line that relates ID and OOD scores.",
@@ -114,14 +114,14 @@ CLAIMS = {
         "32.1 against 28.7 macro-F1 on iWildCam; 31.4 against 30.9 worst-region accuracy on FMoW",
         _CAMERAS + _LAND,
         findings.select_per_metric,
-        size=0.034,
+        size={"cameras": 0.034} | dict.fromkeys(_LAND, 0.005),
     ),
     "validate-often": Claim(
         "Validating often beats validating once an epoch.",
         "32.1 against 30.2 macro-F1 on iWildCam",
         _CAMERAS + _LAND,
         findings.validate_often,
-        size=0.019,
+        size={"cameras": 0.019},
     ),
     "weak-val-test": Claim(
         "OOD validation tracks OOD test only weakly: r is below 0.5.",
@@ -136,7 +136,7 @@ CLAIMS = {
         "34.8 against 31.4 worst-region accuracy; Fish 34.6",
         _LAND,
         findings.small_batch,
-        size=0.034,
+        size=dict.fromkeys(_LAND, 0.034),
     ),
     "few-labels": Claim(
         "A camera sees few labels: the median is below 6.",
@@ -195,12 +195,12 @@ def _judged(claim: Claim, scores: Scores) -> dict[str, Any]:
 
 def _left_open(claim: Claim, interval: Interval, scores: Scores) -> str:
     """What an inconclusive interval rules out all the same, and what would narrow it."""
-    if claim.size is None:
+    if (size := claim.size.get(scores.kind)) is None:
         low, high = (points(each, *claim.shown) for each in (interval.low, interval.high))
         limit = f"It rules out only values below {low} or above {high}."
     else:
-        rules = "rules out" if interval.high < claim.size else "does not rule out"
-        limit = f"It {rules} a gain of the paper's size, {100 * claim.size:.1f} points."
+        rules = "rules out" if interval.high < size else "does not rule out"
+        limit = f"It {rules} a gain of the paper's size, {100 * size:.1f} points."
     if np.isnan(interval.from_seeds):
         return f"{limit} Only more slides would narrow it."
     if interval.from_seeds >= 0.5:

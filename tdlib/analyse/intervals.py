@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
 LEAST_SEEDS = 3
@@ -59,11 +59,15 @@ def t_interval(estimate: float, spreads: Sequence[Spread]) -> Interval:
     return Interval(float(estimate), float(estimate - half), float(estimate + half))
 
 
+def seed_spread(values: NDArray[np.float64]) -> Spread:
+    return Spread(values.var(ddof=1) / len(values), len(values) - 1)
+
+
 def over_seeds(values: ArrayLike, others: Sequence[Spread] = ()) -> Interval:
     """The mean of a value for each seed. Under three seeds it has no interval."""
     each = np.asarray(values, float)
     if len(each) < LEAST_SEEDS:
         return Interval(float(each.mean()) if len(each) else np.nan)
-    spreads = [Spread(each.var(ddof=1) / len(each), len(each) - 1), *others]
+    spreads = [seed_spread(each), *others]
     share = spreads[0].variance / (sum(spread.variance for spread in spreads) or np.nan)
     return replace(t_interval(each.mean(), spreads), from_seeds=float(share))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tdlib import metrics
 from tdlib.analyse.domains import Domains, Resampled, bootstrap_spread
-from tdlib.analyse.intervals import LEAST_DOMAINS, LEAST_SEEDS, Interval, points, t_interval
+from tdlib.analyse.intervals import LEAST_DOMAINS, LEAST_SEEDS, Interval, points, seed_spread, t_interval
 from tdlib.own.names import printable
 from tdlib.table import Table
 
@@ -59,31 +59,43 @@ def compare(metric: str, counts: dict[str, pd.DataFrame]) -> list[dict[str, Any]
     domains = Domains(metric, next(table for each in seeds.values() for table in each.values()))
     found = {name: domains.resample(list(each.values())) for name, each in seeds.items()}
 
-    def paired(name: str, other: str) -> Resampled:
-        """At the seeds that both have; or with none, as the mean over its own."""
-        values, shared = found[name].values, np.isin(list(seeds[name]), list(seeds[other]))
-        return Resampled(values[shared] if shared.any() else values.mean(0)[None], found[name].rests_on)
+    def minus(name: str, other: str) -> Interval:
+        """Seed by seed if they share enough. Otherwise between the means, each with its own seeds' luck."""
+        shared = sorted(seeds[name].keys() & seeds[other].keys())
+        if len(shared) >= LEAST_SEEDS:
+            one, two = (domains.resample([seeds[each][seed] for seed in shared]) for each in (name, other))
+            return domains.difference(one - two)
+        sides = found[name], found[other]
+        one, two = (Resampled(each.values.mean(0)[None], each.rests_on) for each in sides)
+        if min(len(each.whole) for each in sides) < LEAST_SEEDS:
+            return _interval(domains, one - two)
+        luck = [seed_spread(each.whole) for each in sides]
+        return t_interval((one - two).whole[0], [*luck, *domains.spreads(one - two)])
 
     entries = []
     for name, table in counts.items():
         images = {"images": int(domains.sizes.sum())}
         alone = zip(domains.sizes.items(), found[name].alone.mean(0), strict=True)
-        gaps = {other: paired(name, other) - paired(other, name) for other in counts if other != name}
+        gaps = {other: _bounds(minus(name, other), -1) for other in counts if other != name}
         entries.append(
-            {"file": name, "metric": metric, **_estimate(domains, found[name], 0), **images}
+            {"file": name, "metric": metric, **_bounds(_interval(domains, found[name]), 0), **images}
             | {"seeds": len(seeds[name]), "accuracy": metrics.score("accuracy", table)}
             | {"by_domain": {domain: {"images": size, "value": _number(x)} for (domain, size), x in alone}}
-            | {"differences": [{"minus": at, **images, **_estimate(domains, gaps[at], -1)} for at in gaps]}
+            | {"differences": [{"minus": at, **images, **gaps[at]} for at in gaps]}
         )
     return entries
 
 
-def _estimate(domains: Domains, found: Resampled, least: int) -> dict[str, float | None]:
+def _interval(domains: Domains, found: Resampled) -> Interval:
     """With seeds enough, a report's interval. Without, even a few domains give one, which is then wide."""
     interval: Interval = domains.difference(found)
     if len(found.whole) < LEAST_SEEDS and len(domains.sizes) > 1:
         spreads = domains.spreads(found) or [bootstrap_spread(found.draws.mean(0), domains.sizes)]
         interval = t_interval(interval.estimate, spreads)
+    return interval
+
+
+def _bounds(interval: Interval, least: int) -> dict[str, float | None]:
     return dict(zip(_BOUNDS, map(_number, np.clip(interval.bounds, least, 1)), strict=True))
 
 

@@ -23,8 +23,8 @@ def groups(
     """Under their headings. `homes` gives the study that holds each run, which may have saved photographs."""
     every = {
         SCORES: _scores(scores, section),
-        "After Gao et al.": _gao(scores, quoting, homes),
-        "After Irie et al.": _irie(scores, quoting),
+        "After Gao et al." if quoting else "The images and the methods": _gao(scores, quoting, homes),
+        "After Irie et al." if quoting else "Labels and training": _irie(scores, quoting),
         "What the gains are owed to": tables.check_tables(scores),
         DETAILS: _details(scores, homes),
     }

@@ -27,7 +27,7 @@ _NOTEBOOK_SECONDS, _REPORT_SECONDS = 2, 5
 _ROW_BYTES, _NOTEBOOK_BYTES = 100, 300_000
 _DECIDE_THE_THROUGHPUT = {
     *("dataset", "method", "definition", "pretraining", "size", "model", "frozen", "probe", "batch_size"),
-    *("precision", "device", "crops", "small_crops"),
+    *("precision", "device", "crops", "small_crops", "model_args", "pooling"),
 }
 
 

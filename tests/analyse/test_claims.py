@@ -283,3 +283,12 @@ def test_the_chosen_variant_is_the_one_that_most_folds_choose_whatever_test_says
     scores = records({"erm": erm, "flip": {"val": [[0.6, 0.7, 0.1]], "test": [[0.1, 0.1, 0.1]]}}, folds=3)
     assert scores.best(scores.variants).title == "Flip / Flip / ERM (one for each fold)"
     assert scores.best_run(scores.chosen) == ("flip-default-0-1", 1)
+
+
+def test_the_papers_size_is_that_on_the_same_kind_of_images():
+    rules = ["val:worst_region_accuracy", "val:worst_region_accuracy@epoch", "val:accuracy"]
+    methods = {("erm", "default", rule): steady(0.5, wobble=20 * n) for n, rule in enumerate(rules)}
+    curves = [("erm-default-0-0", step, step == 2, "val", "accuracy", 0.5) for step in (1, 2)]
+    notes = judged(records(methods, "land", "worst_region_accuracy", curves=curves)).note
+    assert "the paper's size, 0.5 points" in notes["select-per-metric"]
+    assert "rules out only values below" in notes["validate-often"]  # The paper has no figure on FMoW.

@@ -84,6 +84,15 @@ def test_two_folders_are_compared_at_their_best_epochs_over_shared_seeds(folders
     assert "not the official release" in scored.text() and "On val" in scored.text()
 
 
+def test_folders_with_other_seeds_are_compared_as_welch_does(folders, root):
+    for path in list(list(folders)[1].rglob("*_seed:[12]_*")):
+        path.rename(path.with_name(path.name.replace("seed:", "seed:10")))
+    (erm, mine), (_, second) = folders.values(), score_files(list(folders), root / "tables").as_json()
+    (gap,) = second["differences"]
+    expected = stats.ttest_ind(mine, erm, equal_var=False).confidence_interval()
+    assert (gap["low"], gap["high"]) == pytest.approx(expected)
+
+
 def test_folders_stand_beside_our_runs_in_a_report(folders, root, tmp_path, monkeypatch):
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     (_, entry), out = (
