@@ -71,7 +71,8 @@ class Result:
     @cached_property
     def gains(self) -> pd.DataFrame:
         """Of each method's first variant, on OOD test."""
-        table = self._rows("tables/differences.csv").query("split == 'test'").fillna({"beside": ""})
+        table = self._rows("tables/differences.csv").query("split == 'test'")
+        table = table.astype({"beside": object}).fillna({"beside": ""})
         return table.drop_duplicates(["method", "against"]).set_index(["method", "against"])
 
     @property
@@ -100,7 +101,8 @@ class Result:
         return Interval(*self.gains.loc[(method, against), ["estimate", "low", "high"]])
 
     def control(self, method: str) -> str:
-        return METHODS[method].control if method in METHODS else self.about["methods"][method]["control"]
+        named = METHODS[method].control if method in METHODS else self.about["methods"][method]["control"]
+        return named or REFERENCE
 
     def link(self, text: str, anchor: str, page: str = "report", start: str = "../") -> str:
         """To a part of its report, or of its page of runs. `start` leads from the page to the root."""

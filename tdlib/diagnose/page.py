@@ -10,6 +10,7 @@ from tdlib.metrics import TITLES
 from tdlib.report.output import Output, render
 from tdlib.report.section import Plot
 from tdlib.report.style import BLUE, COLOURS, GREY, NARROW, ORANGE, figure, find_fonts, sheet, short
+from tdlib.table import Table
 
 _MOST_DOMAINS = 25
 
@@ -92,7 +93,7 @@ def write_page(words: Words, folder: Path, images: bool = True) -> Path:
     """`diagnosis.html`, which holds its figures. Without `images` it shows none of the dataset's."""
     output, dataset, (_, made_of, helps) = Output(folder), words.found.dataset, words.answers
     find_fonts([words.noun, words.nouns])
-    items = [
+    items: list[list[Plot | Table | None]] = [
         [by_domain(words)],
         [parts(words), properties(words), made_of.table],
         [two_axes(words), helps.table, draws(words) if images else None],

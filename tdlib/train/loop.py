@@ -130,8 +130,8 @@ class Trainer:
             adapter = "featurizer.0.weight" in weights if weights else settings.spec.adapter
             model = ProbeHead(training.cpu(), len(dataset.classes), adapter)
         else:
-            shape = dataset.size, len(dataset.classes), settings.spec.n_inputs
-            model = Classifier(settings.model, settings.pretrained, *shape, **settings.built)
+            size, classes, inputs = dataset.size, len(dataset.classes), settings.spec.n_inputs
+            model = Classifier(settings.model, settings.pretrained, size, classes, inputs, **settings.built)
             model.freeze(settings.frozen)
         if weights:
             model.load_state_dict(weights)

@@ -169,7 +169,8 @@ def _from_timm(name: str, pretrained: bool, size: tuple[int, int], model_args: s
     sized = {"img_size": size[::-1]} if configuration(name).get("fixed_input_size") else {}
     weights_hash(name, pretrained)  # Fetches them, or says why it cannot.
     try:
-        return timm.create_model(name, pretrained, **arguments(name, model_args) | sized | {"num_classes": 0})
+        options: dict[str, Any] = arguments(name, model_args) | sized | {"num_classes": 0}
+        return timm.create_model(name, pretrained, **options)
     except Exception as error:  # The hub's client, the decoder and each architecture raise their own.
         reason = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(
