@@ -1,10 +1,10 @@
 """Choose how long SwAV pretrains: until its loss has left chance, and a probe on its features stops gaining.
 
-    python scripts/swav_probe.py params/long/real-cells.yaml 250 500 1000 --data DIR
+    python scripts/swav_probe.py params/long/real-cells.yaml 600 1200 2400 --data DIR
 
 It pretrains on the study's first fold for each number of steps. The probe is a logistic regression on the
 training images' features, scored on validation. The row for 0 steps is the network before any pretraining.
-The rows go to outputs/published/lengths/STUDY-swav.csv.
+The rows go to outputs/published/lengths/STUDY-swav.csv. Those that are there already are not trained again.
 """
 
 import argparse
@@ -56,13 +56,15 @@ def main() -> None:
     model = Classifier(settings.model, settings.pretrained, fold.size, len(fold.classes))
     chance = log(settings.prototypes or 10 * len(fold.classes))
     rows = [{"steps": 0, "loss": np.nan, "chance": chance, "val": probe(model, fold)}]
-    for steps in given.lengths:
+    if (path := LENGTHS / f"{study.name}-swav.csv").exists():
+        rows = pd.read_csv(path).to_dict("records")
+    for steps in sorted(set(given.lengths) - {row["steps"] for row in rows}):
         stage, _ = prepare(config.settings(pretrain_steps=steps), dataset).stages
         run = train(stage.settings, dataset, SCRATCH)
         model.load_state_dict(load_file(run.init_checkpoint))
         loss = run.log.query("metric == 'loss'").value.iloc[-1]
         rows.append({"steps": steps, "loss": loss, "chance": chance, "val": probe(model, fold)})
-        write_table(LENGTHS / f"{study.name}-swav.csv", pd.DataFrame(rows))
+        write_table(path, pd.DataFrame(rows))
     print(pd.DataFrame(rows).round(3).to_string(index=False))
 
 

@@ -36,4 +36,9 @@ methods:
   fish: {search: {meta_lr: [0.3, 1.5]}}  # It keeps a tenth or a half. The published 0.01 is for far longer runs.
   erm_domain_by_domain: {search: {lr: [1e-3, 3e-3]}}
   noisy_student: {search: {teacher: [erm, randaugment]}}
-  swav: {search: {lr: [1e-3, 3e-3]}, pretrain_lr: 5}
+  swav:
+    search: {lr: [1e-3, 3e-3]}
+    # Two crops of 192 images cost as much as six of 64, with which the loss stays at chance.
+    crops: 2
+    pretrain_batch_size: 192
+    pretrain_steps: 2400  # Provisional: it has not been chosen on validation.
