@@ -174,6 +174,7 @@ BLOCKS = {
         studies,
         error_rates,
         lengths.lengths,
+        lengths.pretraining,
         papers.overview,
         papers.details,
     )

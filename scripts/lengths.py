@@ -53,6 +53,18 @@ def lengths() -> str:
     return "\n\n".join(blocks)
 
 
+def pretraining() -> str:
+    """What `swav_probe.py` records. The row for 0 steps has no loss."""
+    table = pd.read_csv(LENGTHS / "real-cells-swav.csv").sort_values("steps")
+    rows = [
+        [f"{row.steps:,}", f"{row.loss:.3f}", f"{row.chance:.3f}", f"{100 * row.val:.1f}"]
+        if row.steps
+        else ["None: random features", "", "", f"{100 * row.val:.1f}"]
+        for row in table.itertuples()
+    ]
+    return markdown(["Steps of pretraining", "Loss", "Loss at chance", "Probe, macro-F1"], rows)
+
+
 def draw(path: Path) -> None:
     found = curves()
     plot = style.figure(5.6, 0.5 + 2 * len(found))
