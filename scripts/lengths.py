@@ -78,6 +78,7 @@ def draw(path: Path) -> None:
                 table.index, table["mean", method], spread, color=colour, marker=marker, label=title(method)
             )
         axes.set_xscale("log")
+        axes.margins(x=0.08)
         axes.set_xticks(table.index, [f"{length:,}" for length in table.index])
         axes.set_xticks([], minor=True)
         axes.set(xlabel=unit.capitalize(), ylabel="OOD validation, %")
