@@ -55,9 +55,10 @@ def main() -> None:
     torch.manual_seed(0)  # As the pretraining starts.
     model = Classifier(settings.model, settings.pretrained, fold.size, len(fold.classes))
     chance = log(settings.prototypes or 10 * len(fold.classes))
-    rows = [{"steps": 0, "loss": np.nan, "chance": chance, "val": probe(model, fold)}]
     if (path := LENGTHS / f"{study.name}-swav.csv").exists():
         rows = pd.read_csv(path).to_dict("records")
+    else:
+        rows = [{"steps": 0, "loss": np.nan, "chance": chance, "val": probe(model, fold)}]
     for steps in sorted(set(given.lengths) - {row["steps"] for row in rows}):
         stage, _ = prepare(config.settings(pretrain_steps=steps), dataset).stages
         run = train(stage.settings, dataset, SCRATCH)

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from tdlib.analyse.scores import Variant
 from tdlib.course.plots import by_hand, progress_bar
 from tdlib.data import Dataset, store
 from tdlib.errors import InputError, bad_value, match_name
@@ -35,8 +36,7 @@ class Job:
     controls: bool
 
     def progress(self, method: str = "") -> Progress | None:
-        name = method or self.method
-        return None if self.planned else progress_bar(METHODS[name].title if name in METHODS else name)
+        return None if self.planned else progress_bar(Variant(method or self.method).title)
 
     def check_plan(self, name: str) -> None:
         if self.planned and name != self.planned:

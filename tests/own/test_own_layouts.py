@@ -212,6 +212,7 @@ def test_a_tree_with_no_level_for_the_camera_is_a_fault(tmp_path):
         picture(tmp_path / ["deer", "fox"][number % 2] / f"seq{number}/frame1.jpg", number)
     (fault,) = check(tmp_path).faults
     assert "no label occurs in two domains" in fault and "label/sequence/image" in fault
+    assert "A study needs each image's domain" in fault
 
 
 def test_a_tree_whose_levels_are_in_another_order(tmp_path, described):
