@@ -73,7 +73,7 @@ def of_study(study: Study, name: str, data: Path | None, fold: int = 0) -> tuple
     for config in (config for config in configs if _shows_one_image(config.spec)):
         settings = config.settings(**{"p": 1} if "p" in config.spec.parameters else {})
         if not (lack := lacks(settings, dataset)):
-            made[config.variant.title.replace(" (ours)", "")] = make_augmentation(settings, dataset)
+            made[config.variant.title] = make_augmentation(settings, dataset)
         elif config.definition and not config.optional:
             raise InputError(lack)
     return dataset, made

@@ -22,6 +22,7 @@ from tdlib.diagnose.probes import _skill
 from tdlib.diagnose.sample import fits, sample, turns
 from tdlib.diagnose.words import Words
 from tdlib.errors import InputError
+from tdlib.methods import METHODS
 
 
 def tint(images, rng):
@@ -182,6 +183,12 @@ def test_it_says_what_it_cannot_tell(manifest, change, reason, tells_label):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         open_target(*arguments)
+
+
+def test_an_augmentation_has_the_title_that_a_report_gives_it():
+    _, augmentations = open_target("sim-land")
+    assert METHODS["haze"].title in augmentations
+    assert augmentations.keys() <= {method.title for method in METHODS.values()}
 
 
 def test_the_command_tries_a_users_augmentation_and_prints_only_json(manifest, tmp_path, monkeypatch):
