@@ -36,4 +36,5 @@ methods:
   fish: {search: {meta_lr: [0.3, 1.5]}}  # It keeps a tenth or a half. The published 0.01 is for far longer runs.
   erm_domain_by_domain: {search: {lr: [1e-3, 3e-3]}}
   noisy_student: {search: {teacher: [erm, randaugment]}}
-  swav: {search: {lr: [1e-3, 3e-3]}, pretrain_lr: 5}
+  # The pretraining of long/real-cells.yaml, where it takes the loss away from chance.
+  swav: {search: {lr: [1e-3, 3e-3]}, crops: 2, pretrain_batch_size: 192, pretrain_steps: 2400}

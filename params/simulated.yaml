@@ -14,9 +14,13 @@ datasets:
     methods:
       erm: {validate_every: 22}
       fish: {meta_lr: 5}
+      swav: {pretrain_lr: 0.5}  # The published rate is for runs a thousand times as long.
   sim-hospitals:
     steps: 400
-    methods: [colour_jitter, stain_norm]
+    methods:
+      colour_jitter:
+      stain_norm:
+      swav: {crops: 2, pretrain_batch_size: 192, pretrain_steps: 1200}  # In 400 steps its loss stays at chance.
   sim-land:
     epochs: 10
     batch_size: 64
@@ -60,4 +64,4 @@ methods:
   fish: {meta_lr: 1.5}  # On each dataset it keeps half. The published 0.01 is for runs a hundred times as long.
   erm_domain_by_domain:
   noisy_student:
-  swav: {pretrain_lr: 5}  # The published rates are for runs a thousand times as long.
+  swav:
