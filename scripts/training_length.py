@@ -27,7 +27,8 @@ def of_length(config: Config, length: int, seed: int) -> Settings:
     """A length is in the study's own unit, steps or epochs. A decay by epoch still ends where it did."""
     usual = config.settings()
     by_epochs = usual.epochs and {"epochs": length, "lr_decay": usual.lr_decay ** (usual.epochs / length)}
-    return config.settings(seed=seed, **by_epochs or {"steps": length})
+    # No study's rule picks a checkpoint within an epoch, and scoring those can take longer than training.
+    return config.settings(seed=seed, validate_every=None, **by_epochs or {"steps": length})
 
 
 def main() -> None:
