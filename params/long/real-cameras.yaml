@@ -10,19 +10,19 @@ folds: 3
 model: mobilenetv3_small_100.lamb_in1k
 frozen: 0.5
 size: 384x280
-epochs: 24  # Provisional: it has not been chosen on validation.
+epochs: 24  # Of 6, 12, 24 and 48, the best on validation for both ERM and RandAugment.
 batch_size: 24
 optimizer: adamw
 lr: 1e-3
 weight_decay: 0.01
 schedule: one_cycle
 precision: float32
-evaluations: 1
+evaluations: 4
 select: last
 datasets: [cct-night]
 methods:
   erm:
-    search: &rate {lr: [1e-3, 3e-3]}
+    search: &rate {lr: [3e-4, 1e-3]}  # On validation, 3e-3 did worse than both.
     variants:
       default: {validate_every: 7}  # Three times an epoch, for Irie et al.'s claims.
       # The median window of Crop is a quarter of the frame's side. So this and "small" give it as many pixels.
@@ -44,4 +44,4 @@ methods:
       default:
       small: {size: 192x140}
   noisy_student: *tuned
-  swav: *tuned
+  swav: {search: *rate, pretrain_steps: 500}  # Its loss has left chance, and its probe no longer moves.
