@@ -14,6 +14,8 @@ STUDIES = {
     "real-cameras": ("Cameras", "epochs", "macro-F1"),
     "real-land": ("Satellite images", "epochs", "worst-region accuracy"),
 }
+UNPRETRAINED = {"real-cells": "random", "real-cameras": "ImageNet's"}
+"""The features that SwAV starts from."""
 
 
 def summary(runs: pd.DataFrame) -> pd.DataFrame:
@@ -55,14 +57,13 @@ def lengths() -> str:
 
 def pretraining() -> str:
     """What `swav_probe.py` records. The row for 0 steps has no loss."""
-    table = pd.read_csv(LENGTHS / "real-cells-swav.csv").sort_values("steps")
-    rows = [
-        [f"{row.steps:,}", f"{row.loss:.3f}", f"{row.chance:.3f}", f"{100 * row.val:.1f}"]
-        if row.steps
-        else ["None: random features", "", "", f"{100 * row.val:.1f}"]
-        for row in table.itertuples()
-    ]
-    return markdown(["Steps of pretraining", "Loss", "Loss at chance", "Probe, macro-F1"], rows)
+    rows = []
+    for study, start in UNPRETRAINED.items():
+        for row in pd.read_csv(LENGTHS / f"{study}-swav.csv").sort_values("steps").itertuples():
+            trained = [f"{row.steps:,}", f"{row.loss:.3f}", f"{row.chance:.3f}"]
+            stage = trained if row.steps else [f"None: {start} features", "", ""]
+            rows.append([STUDIES[study][0], *stage, f"{100 * row.val:.1f}"])
+    return markdown(["Images", "Steps of pretraining", "Loss", "Loss at chance", "Probe, macro-F1"], rows)
 
 
 def draw(path: Path) -> None:
