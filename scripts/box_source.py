@@ -11,7 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+from studies import markdown
 
+from tdlib.analyse.intervals import Interval
 from tdlib.data.sources import source
 from tdlib.files import read_table, write_table
 from tdlib.folder import StudyFolder
@@ -19,6 +21,7 @@ from tdlib.report.records import load
 
 DATASET, COUNTS = "cct-night", "box_source.csv.gz"
 CELL = ["box_source", "split", "domain", "region", "label", "prediction"]
+SOURCES = {"any": "Anyone", "gt": "People", "megadetector": "MegaDetector", "yolov8": "YOLOv8"}
 
 
 def count(folder: StudyFolder, data: Path | None) -> None:
@@ -38,13 +41,13 @@ def count(folder: StudyFolder, data: Path | None) -> None:
 
 
 def gains(folder: StudyFolder) -> pd.DataFrame:
-    """Each variant of Crop minus each of ERM, in macro-F1, on the frames of each source."""
+    """Each variant of Crop minus each of ERM, in macro-F1, on all frames and on those of each source."""
     scores = next(each for each in load(folder) if each.dataset == DATASET)
     crops, frames = ([each for each in scores.variants if each.method == name] for name in ("crop", "erm"))
     runs = scores.runs[scores.runs.method.isin(["erm", "crop"])]
     both = replace(scores, runs=runs, results=scores.results[scores.results.run.isin(runs.run)])
-    rows = []
-    for name, counts in read_table(folder.path / COUNTS).groupby("box_source"):
+    rows, every = [], read_table(folder.path / COUNTS)
+    for name, counts in [("any", every), *every.groupby("box_source")]:
         part = replace(both, confusion=counts)
         for crop, frame in ((crop, frame) for crop in crops for frame in frames):
             gain = part.difference(crop, frame)
@@ -54,10 +57,29 @@ def gains(folder: StudyFolder) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
+def table(folder: StudyFolder) -> str:
+    """For docs/evidence.md."""
+    found = gains(folder)
+    rows = [
+        [
+            SOURCES[name],
+            f"{frames:,}",
+            *(Interval(*row).text() for row in part[["estimate", "low", "high"]].values),
+        ]
+        for (name, frames), part in found.groupby(["box_source", "frames"], sort=False)
+    ]
+    pairs = dict.fromkeys(f"({row.method}) minus ({row.minus})" for row in found.itertuples())
+    said = (
+        "Crop's gain in points of macro-F1, by who drew the box: people, or one of two detectors. "
+        "Each boxed different frames, so the rows differ in more than their boxes."
+    )
+    return f"{said}\n\n{markdown(['Boxes by', 'Frames', *pairs], rows)}"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--data", type=Path)
     given = parser.parse_args()
     count(StudyFolder(given.folder), given.data)
-    print(gains(StudyFolder(given.folder)).round(3).to_string(index=False))
+    print(table(StudyFolder(given.folder)))

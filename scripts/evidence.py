@@ -6,6 +6,7 @@ Each block stands between `<!-- its name -->` and `<!-- end -->`. Their two figu
 import re
 from pathlib import Path
 
+import box_source
 import lengths
 import papers
 from studies import EVIDENCE, ROOT, Result, markdown, results, title
@@ -140,6 +141,8 @@ def real_studies() -> str:
         if f"### {each.about['title']}" not in blocks:
             blocks += [f"### {each.about['title']}", each.about["about"]]
         blocks.append(_study(each))
+        if (each.path / box_source.COUNTS).exists():
+            blocks.append(box_source.table(StudyFolder(each.path)))
     return "\n\n".join(blocks)
 
 

@@ -55,8 +55,11 @@ def test_crop_s_gain_by_box_source_is_scikit_learn_s(samples, tmp_path):
     runs = [task.run for task in RunByRun(plan).advance()]
     manifest = pd.read_csv(samples / "cct-night" / "manifest.csv")
     by_people = manifest.filename[manifest.box_source == "gt"].str.replace("\\", "/")
-    tested = [run.predictions(8).query("split == 'test'").merge(by_people.rename("image")) for run in runs]
-    erm, crop = (f1_score(t.label, t.prediction, labels=t.label.unique(), average="macro") for t in tested)
+    whole = [run.predictions(8).query("split == 'test'") for run in runs]
     shutil.rmtree(tmp_path / "runs")
-    gain = box_source.gains(plan.folder).set_index("box_source").loc["gt"]
-    assert gain.estimate == pytest.approx(crop - erm) and gain.frames == len(tested[0])
+    gains, table = box_source.gains(plan.folder).set_index("box_source"), box_source.table(plan.folder)
+    for name, both in {"any": whole, "gt": [each.merge(by_people.rename("image")) for each in whole]}.items():
+        erm, crop = (f1_score(t.label, t.prediction, labels=t.label.unique(), average="macro") for t in both)
+        assert gains.estimate[name] == pytest.approx(crop - erm) and gains.frames[name] == len(both[0])
+        row = f"| {box_source.SOURCES[name]} | {len(both[0])} | {100 * (crop - erm):+.1f}"
+        assert row in table.replace("−", "-")
