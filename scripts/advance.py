@@ -27,6 +27,7 @@ class RunByRun(Replication):
         """The trials and runs that are still to train. A run is provisional until its fold's trials have."""
         recorded = self.folder.recorded
         tasks = [task for task in self.plan.tasks() if task.role in ("trial", "run") and not task.done]
+        tasks = [task for task in tasks if task.provisional or not task.run.diverged]
         return [
             task for task in tasks if task.role == "trial" or task.provisional or task.name not in recorded
         ]

@@ -1,6 +1,7 @@
 """A long study that passes from machine to machine as records alone."""
 
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import box_source
@@ -37,6 +38,15 @@ def test_losing_the_runs_after_every_one_gives_the_unbroken_study(tmp_path):
         shutil.rmtree(tmp_path / "moved" / "runs")
     pd.testing.assert_frame_equal(records(tmp_path / "moved"), records(tmp_path / "whole"))
     assert len(set(trained)) == 5 and len(trained) <= 6  # A winning trial that was lost trains again.
+
+
+@pytest.mark.usefixtures("slices", "no_page")
+def test_a_run_that_diverges_is_trained_once_and_the_study_goes_on(tmp_path):
+    study = STUDY | {"seeds": 1, "methods": {"erm": {"lr": 1e30}, "flip": None}}
+    replication = RunByRun(Plan(read_study(study), tmp_path, notebooks=False))
+    trained = [(task.settings.method, task.run.diverged) for task in islice(replication.advance(), 3)]
+    assert trained == [("erm", True), ("flip", False)]
+    assert set(records(tmp_path).method) == {"flip"}
 
 
 @pytest.mark.parametrize("folder", sorted(UNFINISHED.glob("*/study.json")), ids=lambda path: path.parent.name)
