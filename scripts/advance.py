@@ -1,10 +1,10 @@
-"""Train a long study one run at a time, so that it can pass from machine to machine through git.
+"""Train a long study a few runs at a time, so that it can pass from machine to machine through git.
 
     python scripts/advance.py params/long/real-cells.yaml --data DIR
 
-It works in outputs/unfinished/STUDY, and brings the study's records up to date after every run. Commit them
-at any time. Unlike `tdlib replicate`, it does not train a run again that the records hold and whose folder is
-gone. When no run is left, `scripts/publish.py` takes the folder.
+It works in outputs/unfinished/STUDY, and brings the study's records up to date after every round of `--jobs`
+runs. Commit them at any time. Unlike `tdlib replicate`, it does not train a run again that the records hold
+and whose folder is gone. When no run is left, `scripts/publish.py` takes the folder.
 """
 
 import argparse
@@ -36,10 +36,12 @@ class RunByRun(Replication):
         """Yields each task once its results are in the records."""
         with self._alone(self.plan.tasks()):
             while left := self.left():
-                if self._execute(left[:1], f"{len(left)} left") and not left[0].run.diverged:
-                    raise SystemExit(f"{left[0].name} failed.")
+                ready = [task for task in left if not task.provisional][: self.jobs or 1]
+                failed = self._execute(ready, f"{len(left)} left")
                 self._record()
-                yield left[0]
+                if broken := [task.name for task in failed if not task.run.diverged]:
+                    raise SystemExit(f"Failed: {', '.join(broken)}")
+                yield from ready
 
     def _record(self) -> None:
         plan = self.plan
@@ -56,10 +58,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study")
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--runs", type=int, help="Stop after this many. With 0, only say how many are left.")
+    parser.add_argument("--jobs", type=int, default=1, help="How many runs train at once.")
+    parser.add_argument(
+        "--runs", type=int, help="Stop once this many have ended. With 0, count what is left."
+    )
     given = parser.parse_args()
     study = read_study(given.study)
-    replication = RunByRun(Plan(study, UNFINISHED / study.name, given.data))
+    replication = RunByRun(Plan(study, UNFINISHED / study.name, given.data), given.jobs)
     for _ in islice(replication.advance(), given.runs):
         pass
     print(f"{len(replication.left())} trials and runs are left.")

@@ -27,17 +27,18 @@ def records(folder):
     return results.sort_values(["method", "seed", "selected_by", "split", "metric"], ignore_index=True)
 
 
+@pytest.mark.parametrize("jobs", [1, 3])
 @pytest.mark.usefixtures("slices", "no_page")
-def test_losing_the_runs_after_every_one_gives_the_unbroken_study(tmp_path):
+def test_losing_the_runs_after_every_round_gives_the_unbroken_study(tmp_path, jobs):
     Replication(Plan(read_study(STUDY), tmp_path / "whole", notebooks=False)).replicate()
     trained = []
-    while task := next(
-        RunByRun(Plan(read_study(STUDY), tmp_path / "moved", notebooks=False)).advance(), None
-    ):
-        trained.append(task.name)
+    while next(RunByRun(Plan(read_study(STUDY), tmp_path / "moved", notebooks=False), jobs).advance(), None):
+        trained += (this_round := [run.parent.name for run in tmp_path.glob("moved/runs/*/run.json")])
+        assert 1 <= len(this_round) <= jobs
         shutil.rmtree(tmp_path / "moved" / "runs")
     pd.testing.assert_frame_equal(records(tmp_path / "moved"), records(tmp_path / "whole"))
     assert len(set(trained)) == 5 and len(trained) <= 6  # A winning trial that was lost trains again.
+    assert len(this_round) > 1 or jobs == 1
 
 
 @pytest.mark.usefixtures("slices", "no_page")
