@@ -45,12 +45,16 @@ def lengths() -> str:
     for study, table in curves().items():
         (images, unit, metric), methods = STUDIES[study], table["mean"].columns
         rows = [
-            [f"{length:,}", *(f"{row['mean', each]:.1f} ({row['std', each]:.1f})" for each in methods)]
+            [
+                f"{length:,}",
+                f"{row['size'].min():.0f}",
+                *(f"{row['mean', each]:.1f} ({row['std', each]:.1f})" for each in methods),
+            ]
             for length, row in table.iterrows()
         ]
         length = enough(table)
         said = f"{length:,} {unit} are enough." if length else "No length is yet shown to be enough."
-        header = [unit.capitalize(), *map(title, methods)]
+        header = [unit.capitalize(), "Seeds", *map(title, methods)]
         blocks += [f"**{images}** (real sample, {metric}). {said}", markdown(header, rows)]
     return "\n\n".join(blocks)
 
