@@ -6,7 +6,7 @@ about: >-
 seeds: 5
 folds: 4
 size: 48
-steps: 2000  # Provisional: it has not been chosen on validation.
+steps: 16000  # Provisional: enough on validation, but its double has only three of the five seeds.
 batch_size: 64
 optimizer: adamw
 lr: 3e-3
@@ -41,4 +41,4 @@ methods:
     # Two crops of 192 images cost as much as six of 64, with which the loss stays at chance.
     crops: 2
     pretrain_batch_size: 192
-    pretrain_steps: 2400  # Provisional: it has not been chosen on validation.
+    pretrain_steps: 4800  # Provisional: its probe is still gaining on validation.
