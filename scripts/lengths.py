@@ -77,10 +77,11 @@ def draw(path: Path) -> None:
         plot.subplots(len(found), squeeze=False)[:, 0], found.items(), strict=True
     ):
         images, unit, metric = STUDIES[study]
-        for method in table["mean"]:
+        for place, method in enumerate(table["mean"].columns):
             (colour, marker), spread = style.look(method), table["std", method]
+            apart = table.index * 1.04 ** (place - 0.5)  # So that no error bar hides another.
             axes.errorbar(
-                table.index, table["mean", method], spread, color=colour, marker=marker, label=title(method)
+                apart, table["mean", method], spread, color=colour, marker=marker, label=title(method)
             )
         axes.set_xscale("log")
         axes.margins(x=0.08)
