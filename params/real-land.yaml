@@ -9,7 +9,7 @@ batch_size: 64
 lr: 1e-3
 schedule: constant
 lr_decay: 0.903
-precision: float32
+precision: bfloat16
 each_epoch: true
 within_epoch: val
 select: val:worst_region_accuracy@epoch

@@ -12,7 +12,7 @@ optimizer: adamw
 lr: 3e-3
 weight_decay: 0.01
 schedule: one_cycle
-precision: float32
+precision: bfloat16
 evaluations: 1
 select: last
 datasets: [brca-m2c]
