@@ -41,4 +41,4 @@ methods:
     # Two crops of 192 images cost as much as six of 64, with which the loss stays at chance.
     crops: 2
     pretrain_batch_size: 192
-    pretrain_steps: 4800  # Provisional: its probe is still gaining on validation.
+    pretrain_steps: 9600  # Provisional: it doubles while that gains its probe a point on validation, up to 38400.
