@@ -17,7 +17,11 @@ evaluations: 1
 select: last
 datasets: [brca-m2c]
 methods:
-  erm: {search: {lr: [1e-3, 3e-3]}}
+  erm:
+    search: {lr: [1e-3, 3e-3]}
+    variants:
+      default:
+      short: {steps: 1000}  # ERM's best length on validation, to show how much of a gain is only its overfitting.
   stain_jitter: {search: {sigma: [0.05, 0.1]}}
   colour_jitter: {search: {strength: [0.2, 0.4]}}
   stain_norm: {search: {stains_from: [image, group]}}
