@@ -45,4 +45,4 @@ methods:
     # Two crops of 192 images cost as much as six of 64, with which the loss stays at chance.
     crops: 2
     pretrain_batch_size: 192
-    pretrain_steps: 9600  # Provisional: it doubles while that gains its probe a point on validation, up to 38400.
+    pretrain_steps: 19200  # Provisional: it doubles while that gains its probe a point on validation, up to 38400.
