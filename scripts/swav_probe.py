@@ -1,4 +1,4 @@
-"""Choose how long SwAV pretrains: until its loss has left chance, and a probe on its features stops gaining.
+"""Record SwAV's loss and a probe on its features, by which docs/evidence.md chooses how long it pretrains.
 
     python scripts/swav_probe.py params/long/real-cells.yaml 600 1200 2400 --data DIR
 
