@@ -13,7 +13,7 @@ lr: 3e-3
 weight_decay: 0.01
 schedule: one_cycle
 precision: bfloat16
-evaluations: 1
+evaluations: 4
 select: last
 datasets: [brca-m2c]
 methods:
@@ -45,4 +45,4 @@ methods:
     # Two crops of 192 images cost as much as six of 64, with which the loss stays at chance.
     crops: 2
     pretrain_batch_size: 192
-    pretrain_steps: 19200  # Provisional: it doubles while that gains its probe a point on validation, up to 38400.
+    pretrain_steps: 38400  # The cap, which cost sets. Its probe still gains on validation.
