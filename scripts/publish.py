@@ -3,7 +3,8 @@
     python scripts/publish.py FOLDER...
 
 A folder in outputs/published is itself reported anew. To keep the files small, methods other than ERM are
-published at the study's own selection rule alone.
+published at the study's own selection rule alone. Methods that are still being tuned are left out, and the
+report says so.
 """
 
 import shutil
@@ -13,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import box_source
 import numpy as np
-from studies import ROOT
+from studies import ROOT, title
 
 from tdlib.analyse.scores import Scores
 from tdlib.augment.build import draw, make_augmentation
@@ -64,11 +65,15 @@ def publish(source: StudyFolder) -> Path:
         sys.exit(f"{source.path} has runs that failed or have not finished.")
     results = tables["results"]
     tables["results"] = results[results.primary | (results.method == REFERENCE)]
-    tables["tuning"] = tables.pop("trials")
+    trials, about = tables.pop("trials"), source.about | {"published": command(source)}
+    ran = trials.method.isin(tables["runs"].method)
+    tables["tuning"] = trials[ran]
+    if waiting := " and ".join(map(title, trials.method[~ran].unique())):
+        about["about"] += f" The runs of {waiting} are not finished, and are in none of these results."
     target = PUBLISHED / source.path.resolve().name
     with TemporaryDirectory() as scratch:
         draft = StudyFolder(Path(scratch, target.name))
-        draft.write(source.entries, **source.about | {"published": command(source)})
+        draft.write(source.entries, **about)
         for name in (name for name in tables if len(tables[name])):
             draft.write_record(name, tables[name])
         for counts in source.path.glob(box_source.COUNTS):

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import box_source
 import pandas as pd
+import publish
 import pytest
 from advance import UNFINISHED, RunByRun
 from sklearn.metrics import f1_score
 
+from tdlib.folder import StudyFolder
 from tdlib.study import destination
 from tdlib.study.params import read_study
 from tdlib.study.plan import Plan
@@ -48,6 +50,18 @@ def test_a_run_that_diverges_is_trained_once_and_the_study_goes_on(tmp_path):
     trained = [(task.settings.method, task.run.diverged) for task in islice(replication.advance(), 3)]
     assert trained == [("erm", True), ("flip", False)]
     assert set(records(tmp_path).method) == {"flip"}
+
+
+@pytest.mark.slow
+def test_a_study_published_part_way_names_the_methods_that_it_lacks(tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "PUBLISHED", tmp_path / "published")
+    tuned = STUDY["methods"]["erm"]
+    study = read_study(STUDY | {"seeds": 1, "methods": {"erm": tuned, "flip": tuned}})
+    replication = RunByRun(Plan(study, tmp_path / "quick", notebooks=False))
+    assert [task.settings.method for task in islice(replication.advance(), 3)] == ["erm", "erm", "flip"]
+    published = StudyFolder(publish.publish(replication.folder))
+    assert list(published.trials.method) == ["erm", "erm"]
+    assert "The runs of Flip are not finished" in (published.path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("folder", sorted(UNFINISHED.glob("*/study.json")), ids=lambda path: path.parent.name)
