@@ -71,7 +71,8 @@ def table(folder: StudyFolder) -> str:
     pairs = dict.fromkeys(f"({row.method}) minus ({row.minus})" for row in found.itertuples())
     said = (
         "Crop's gain in points of macro-F1, by who drew the box: people, or one of two detectors. "
-        "Each boxed different frames, so the rows differ in more than their boxes."
+        "Each boxed different frames, so the rows differ in more than their boxes. "
+        "A small image has half the usual width and height, and an enlarged one has twice."
     )
     return f"{said}\n\n{markdown(['Boxes by', 'Frames', *pairs], rows)}"
 

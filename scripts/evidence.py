@@ -25,6 +25,11 @@ QUESTIONS = {
     "satellite": "Does the same idea carry over to satellite images, by varying their haze?",
 }
 _WORDS = {"supported": "ahead", "contradicted": "behind", "inconclusive": "cannot tell"}
+_WHEN = {
+    "from scratch": "When a network is trained from scratch",
+    "fine-tuned": "When a pretrained network is trained further",
+    "frozen": "When only a network's last layer is trained",
+}
 
 
 def main_claim(result: Result) -> str | None:
@@ -38,26 +43,36 @@ def headline_results() -> list[Result]:
     return sorted(found, key=lambda each: list(QUESTIONS).index(each.kind))
 
 
-def answer(found: list[Result]) -> str:
-    """What the studies of one targeted augmentation say together. A remark must hold in every one."""
-    method, first = found[0].method, found[0]
-    verdicts, control = {each.gain(method).verdict() for each in found}, first.control(method)
+def _finding(result: Result) -> str:
+    """What one study says of its targeted augmentation."""
+    method, gain, control = result.method, result.gain(result.method), result.control(result.method)
     said = {
-        frozenset({"supported"}): "Yes, it beats plain training.",
-        frozenset({"contradicted"}): "No, it does worse than plain training.",
-        frozenset({"inconclusive"}): "We cannot tell: its difference from plain training may be chance.",
-    }.get(frozenset(verdicts), "That differs between our studies.")
-    beside = [each.gains.beside[method, REFERENCE] for each in found]
-    if all(
-        each.gain(method).estimate > 0 and "; −" in words for each, words in zip(found, beside, strict=True)
-    ):
-        said += f" Its gain rests on one of the {KINDS[first.kind].domain_noun} that were tested."
-    if all(each.gain(method, control).verdict() == "supported" for each in found):
+        "supported": "yes, it beats plain training.",
+        "contradicted": "no, it does worse than plain training.",
+        "inconclusive": "we cannot tell: its difference from plain training may be chance.",
+    }[gain.verdict()]
+    if gain.estimate > 0 and "; −" in result.gains.beside[method, REFERENCE]:
+        said += f" Its gain rests on one of the {KINDS[result.kind].domain_noun} that were tested."
+    if result.gain(method, control).verdict() == "supported":
         said += f" It beats its control, {title(control).lower()}."
+    if gain.verdict() == "supported" and result.claims.verdict[main_claim(result)] != "supported":
+        said += " It is not shown to beat every established method."
+    return said
+
+
+def answer(found: list[Result]) -> str:
+    """What the studies of one targeted augmentation say: each by itself, unless they say the same."""
+    method, first, findings = found[0].method, found[0], list(map(_finding, found))
+    if len(set(findings)) == 1:
+        said = findings[0][0].upper() + findings[0][1:]
+    else:
+        said = " ".join(
+            f"{_WHEN[each.training]}, {words}" for each, words in zip(found, findings, strict=True)
+        )
     for other in (other for other in METHODS if all(other in each.others for each in found)):
         if all(each.gain(other).low > each.gain(method).high for each in found):
-            notebook = f"ROOT/notebooks/{METHODS[other].notebook}.ipynb"
-            said += f" The method [{title(other)}]({notebook}) gains clearly more."
+            link = f"[{title(other)}](ROOT/notebooks/{METHODS[other].notebook}.ipynb)"
+            said += f" The method {link} gains clearly more{' in each case' * (len(found) > 1)}."
     return said + _elsewhere(first.kind)
 
 
