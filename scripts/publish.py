@@ -3,8 +3,8 @@
     python scripts/publish.py FOLDER...
 
 A folder in outputs/published is itself reported anew. To keep the files small, methods other than ERM are
-published at the study's own selection rule alone. Methods that are still being tuned are left out, and the
-report says so.
+published at the study's own selection rule alone. Methods and variants that are still being tuned are left out,
+and the report says so.
 """
 
 import shutil
@@ -14,15 +14,16 @@ from tempfile import TemporaryDirectory
 
 import box_source
 import numpy as np
-from studies import ROOT, title
+import pandas as pd
+from studies import ROOT
 
-from tdlib.analyse.scores import Scores
+from tdlib.analyse.scores import Scores, Variant
 from tdlib.augment.build import draw, make_augmentation
 from tdlib.course.evidence import PUBLISHED
 from tdlib.data.pictures import save_grid
 from tdlib.data.sources import load_dataset
 from tdlib.files import read_yaml
-from tdlib.folder import StudyFolder
+from tdlib.folder import VARIANT_KEY, StudyFolder
 from tdlib.methods import REFERENCE
 from tdlib.report import records, write_report
 from tdlib.settings import Settings, make_settings
@@ -59,6 +60,11 @@ def draw_simulated(scores: Scores, draft: StudyFolder) -> None:
         save_grid(draft.run(run).examples_path, np.stack([dataset.images(rows), *drawn]))
 
 
+def titles(trials: pd.DataFrame) -> str:
+    variants = dict.fromkeys(map(Variant, trials.method, trials.variant))
+    return " and ".join(variant.title for variant in variants)
+
+
 def publish(source: StudyFolder) -> Path:
     tables = records.read(source, records.updated(source)).tables
     if not tables["runs"].finished.all():
@@ -66,9 +72,11 @@ def publish(source: StudyFolder) -> Path:
     results = tables["results"]
     tables["results"] = results[results.primary | (results.method == REFERENCE)]
     trials, about = tables.pop("trials"), source.about | {"published": command(source)}
-    ran = trials.method.isin(tables["runs"].method)
+    ran = trials.set_index(VARIANT_KEY).index.isin(tables["runs"].set_index(VARIANT_KEY).index)
+    if partial := titles(trials[ran & (trials.status == "to run")]):
+        sys.exit(f"{source.path} has runs of {partial} in only some of the folds.")
     tables["tuning"] = trials[ran]
-    if waiting := " and ".join(map(title, trials.method[~ran].unique())):
+    if waiting := titles(trials[~ran]):
         about["about"] += f" The runs of {waiting} are not finished, and are in none of these results."
     target = PUBLISHED / source.path.resolve().name
     with TemporaryDirectory() as scratch:

@@ -53,15 +53,28 @@ def test_a_run_that_diverges_is_trained_once_and_the_study_goes_on(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_study_published_part_way_names_the_methods_that_it_lacks(tmp_path, monkeypatch):
+def test_a_study_published_part_way_names_the_methods_and_variants_that_it_lacks(tmp_path, monkeypatch):
     monkeypatch.setattr(publish, "PUBLISHED", tmp_path / "published")
     tuned = STUDY["methods"]["erm"]
-    study = read_study(STUDY | {"seeds": 1, "methods": {"erm": tuned, "flip": tuned}})
+    both = tuned | {"variants": {"default": None, "longer": {"steps": 4}}}
+    study = read_study(STUDY | {"seeds": 1, "methods": {"erm": both, "flip": tuned}})
     replication = RunByRun(Plan(study, tmp_path / "quick", notebooks=False))
-    assert [task.settings.method for task in islice(replication.advance(), 3)] == ["erm", "erm", "flip"]
+    assert [task.settings.steps for task in islice(replication.advance(), 3)] == [3, 3, 4]
     published = StudyFolder(publish.publish(replication.folder))
-    assert list(published.trials.method) == ["erm", "erm"]
-    assert "The runs of Flip are not finished" in (published.path / "report.html").read_text(encoding="utf-8")
+    assert list(published.trials.variant) == ["default", "default"]
+    page = (published.path / "report.html").read_text(encoding="utf-8")
+    assert "The runs of ERM, longer and Flip are not finished" in page
+
+
+@pytest.mark.usefixtures("slices", "no_page")
+def test_a_method_that_has_run_in_only_some_folds_is_not_published(tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "PUBLISHED", tmp_path / "published")
+    study = read_study(STUDY | {"seeds": 1, "folds": 3, "methods": {"erm": STUDY["methods"]["erm"]}})
+    replication = RunByRun(Plan(study, tmp_path / "quick", notebooks=False))
+    assert len(list(islice(replication.advance(), 2))) == 2
+    with pytest.raises(SystemExit, match="ERM in only some of the folds"):
+        publish.publish(replication.folder)
+    assert not publish.PUBLISHED.exists()
 
 
 @pytest.mark.parametrize("folder", sorted(UNFINISHED.glob("*/study.json")), ids=lambda path: path.parent.name)
