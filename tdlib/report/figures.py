@@ -183,8 +183,9 @@ def validation_against_test(scores: Scores, variant: Variant) -> Figure:
                 axes.plot(curve.step, 100 * curve.value, dashes, color=colour, label=f"OOD {split}")
         axes.axvline(pick.step, color=GREY, linestyle=":", label="selected")
         axes.set(xlabel="Step", title=f"Seed {pick.seed}" + f", fold {pick.fold}" * (pick.folds > 1))
+        axes.locator_params("x", nbins=3)
     panels[0].set_ylabel(f"{TITLES[scores.metric]} (%)")
-    panels[0].locator_params(nbins=5)
+    panels[0].locator_params("y", nbins=5)
     result.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, fontsize=9)
     return result
 
