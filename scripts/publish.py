@@ -3,8 +3,8 @@
     python scripts/publish.py FOLDER...
 
 A folder in outputs/published is itself reported anew. To keep the files small, methods other than ERM are
-published at the study's own selection rule alone. Methods and variants that are still being tuned are left out,
-and the report says so.
+published at the study's own selection rule alone. Methods and variants that are still being tuned are left
+out, and the report says so.
 """
 
 import shutil
