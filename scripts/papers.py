@@ -56,7 +56,8 @@ ITEMS = {
         "line is from other work, whose coefficients we lack, so ours is [fitted to our "
         "runs](evidence.md#the-idood-line). The study of two hospitals lacks baselines that these claims "
         "need; [its gains over ERM](evidence.md#stain-jitter-between-two-real-hospitals) are with the "
-        "evidence.",
+        "evidence. A lead over the methods that see unlabelled images is inconclusive, whatever its "
+        "interval, unless one of them beats its own control on validation.",
     ),
     "Gao Figure 4": Item(
         "Each class's colours at each hospital. The class that is darker in training is paler at the "
@@ -77,8 +78,7 @@ ITEMS = {
         ("same-y-beats-all", "background-helps"),
         "Test macro-F1 in percent, with its standard error over seeds. Our real cameras have boxes in "
         "place of masks. Foreground Only is also given those boxes at test time, and people drew over half "
-        "of them, which flatters it. The fine-tuned study is untuned and "
-        "[short](evidence.md#how-long-is-long-enough).",
+        "of them, which flatters it.",
     ),
     "Gao Table 2": Item(
         "The settings that are searched on iWildCam, in ten trials a method.",

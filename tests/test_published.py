@@ -132,10 +132,8 @@ def test_the_params_file_still_plans_the_published_runs(study, request, tmp_path
         ]
         for fold in folds:
             settings = config.settings(fold=fold)
-            dataset, counts = (
-                plan.fold(settings),
-                census[(census.dataset == config.dataset) & (census.fold == fold)],
-            )
+            dataset = plan.fold(settings)  # With unlabelled images, two runs share each of its folds.
+            counts = census[(census.dataset == config.dataset) & (census.fold == fold % dataset.folds)]
             assert (
                 dataset.table[dataset.table.label >= 0].groupby(["split", "domain"]).size().to_dict()
                 == counts.groupby(["split", "domain"]).n.sum().to_dict()
