@@ -59,8 +59,10 @@ def test_a_study_published_part_way_names_the_methods_and_variants_that_it_lacks
     both = tuned | {"variants": {"default": None, "longer": {"steps": 4}}}
     study = read_study(STUDY | {"seeds": 1, "methods": {"erm": both, "flip": tuned}})
     replication = RunByRun(Plan(study, tmp_path / "quick", notebooks=False))
-    assert [task.settings.steps for task in islice(replication.advance(), 3)] == [3, 3, 4]
+    trained = [(task.settings.method, task.settings.steps) for task in islice(replication.advance(), 3)]
+    assert trained == [("erm", 3), ("erm", 3), ("erm", 4)]
     published = StudyFolder(publish.publish(replication.folder))
+    assert list(published.trials.method) == ["erm", "erm"]
     assert list(published.trials.variant) == ["default", "default"]
     page = (published.path / "report.html").read_text(encoding="utf-8")
     assert "The runs of ERM, longer and Flip are not finished" in page
