@@ -55,7 +55,8 @@ def describe(device: torch.device) -> str:
 
 def seed(device: torch.device, number: int) -> None:
     """Seed what dropout draws from. `torch.manual_seed` also visits absent devices, which is slow."""
-    if device.type == "cpu":
-        torch.default_generator.manual_seed(number)
-    else:
-        torch.manual_seed(number)
+    torch.default_generator.manual_seed(number)
+    if device.type == "cuda":
+        torch.cuda.manual_seed_all(number)
+    elif device.type == "mps":
+        torch.mps.manual_seed(number)

@@ -14,6 +14,7 @@ from filelock import FileLock
 from safetensors.torch import load_file
 
 from tdlib import devices, usercode
+from tdlib.backbones import SMALL_CNN
 from tdlib.methods import Method
 from tdlib.record import Run
 from tdlib.run import Data, Prepared, prepare
@@ -27,13 +28,14 @@ from tdlib.train.objectives.custom import CustomObjective
 from tdlib.train.objectives.erm import Erm
 from tdlib.train.probe import FeatureBatches
 from tdlib.train.recorder import STATE, Recorder, set_aside
+from tdlib.train.replay import Replay
 from tdlib.train.schedule import Schedule
 from tdlib.train.scoring import domain_classifier
 
 Progress = Callable[[Settings, int, int], None]
 _NAN_CHECK_STEPS = 200
 _CUDNN_STEPS = 10_000
-"""cuDNN times its algorithms only for a run this long, since that has a cost. The length is a guess."""
+"""cuDNN times its algorithms only for a large network's long run, as that has a cost. It is a guess."""
 
 
 def train(
@@ -88,7 +90,8 @@ class Trainer:
         self.device, self.precision = devices.choose_device(settings.device), settings.precision
         self.schedule = Schedule(settings, len(dataset.rows("train")))
         self.sample = getattr(samplers, method.sampler)(dataset, settings, self.schedule)
-        torch.backends.cudnn.benchmark = self.schedule.steps >= _CUDNN_STEPS
+        small = settings.model == SMALL_CNN
+        torch.backends.cudnn.benchmark = self.schedule.steps >= _CUDNN_STEPS and not small
 
         self.batches = (
             FeatureBatches(settings, dataset, self.device, self.precision)
@@ -118,6 +121,11 @@ class Trainer:
             # If the scaler skips the first step, fused SGD keeps unwritten memory as its momentum.
             for weight in (weight for group in groups for weight in group["params"]):
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        # A graph skips Python, so it suits only the network and the objectives that we know.
+        known = small and not settings.compile and all(p.augmentation or not p.source for p in method.parts)
+        self.backward: Callable[[Batch, int], torch.Tensor] = self._backward
+        if known and self.device.type == "cuda":
+            self.backward = Replay(self._backward, self.schedule.warmup)
 
     def make_collate(self, before: Model | None) -> collate.Collate:
         return getattr(collate, self.settings.spec.collate)(self.batches, before, self.precision)
@@ -144,13 +152,18 @@ class Trainer:
         devices.seed(self.device, int(np.random.default_rng([self.settings.seed, 4, step]).integers(2**62)))
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * self.schedule.rate(step)
+        loss = self.backward(batch, step)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.objective.after_step(step)
+        return loss
+
+    def _backward(self, batch: Batch, step: int) -> torch.Tensor:
+        """The loss. Its gradients replace the last step's."""
         with devices.autocast(self.device, self.precision):
             loss = self.objective.loss(batch, step)
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.objective.after_step(step)
         return loss.detach()
 
 

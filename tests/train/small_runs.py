@@ -16,6 +16,7 @@ SUITED = [
     (method, name) for method in METHODS for name in SIMULATORS if METHODS[method].suits(SOURCES[name].kind)
 ]
 EACH_ONCE = list(dict(reversed(SUITED)).items())[::-1]
+EACH_STAGE = [*EACH_ONCE, ("pretraining", "sim-hospitals")]
 
 
 @cache
@@ -46,7 +47,10 @@ def run(out, method="erm", name="sim-cameras", **changes):
 
 
 def trainer_for(method, name="sim-cameras", **changes):
-    return Trainer(prepare(settings_for(method, name, **changes), small(name)))
+    """The method `pretraining` is SwAV's first stage."""
+    first = method == "pretraining"
+    prepared = prepare(settings_for("swav" if first else method, name, **changes), small(name))
+    return Trainer(prepared.earlier if first else prepared)
 
 
 def losses(trainer, count):

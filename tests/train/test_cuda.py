@@ -2,22 +2,49 @@
 
 import pytest
 import torch
-from small_runs import EACH_ONCE, losses, run, trainer_for
+from small_runs import EACH_STAGE, losses, run, settings_for, small, trainer_for
+
+from tdlib.run import prepare
+from tdlib.train import train
+from tdlib.train.loop import Trainer
+from tdlib.train.objectives.erm import Erm
+from tdlib.train.replay import REPEATS
 
 pytestmark = pytest.mark.cuda
 
 
 @pytest.mark.parametrize("precision", ["auto", "float16"])
-@pytest.mark.parametrize(("method", "name"), EACH_ONCE)
+@pytest.mark.parametrize(("method", "name"), EACH_STAGE)
 def test_no_step_waits_for_the_device(method, name, precision):
     trainer = trainer_for(method, name, device="cuda", precision=precision, steps=20)
     losses(trainer, 2)  # cuDNN times its algorithms in the first steps.
     torch.cuda.set_sync_debug_mode("error")
     try:
-        found = losses(trainer, 20)
+        found = losses(trainer, REPEATS - 2)  # Recording a graph waits, once.
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert torch.stack(found).isfinite().all()
+
+
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+@pytest.mark.parametrize(("method", "name"), EACH_STAGE)
+def test_replaying_a_graph_trains_as_plain_steps_do(method, name, precision, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    options = {"device": "cuda", "precision": precision, "steps": 40, "schedule": "cosine"}
+    replayed, plain = (trainer_for(method, name, **options) for _ in range(2))
+    plain.backward = plain.backward.backward
+    torch.testing.assert_close(losses(replayed, 40), losses(plain, 40))
+    torch.testing.assert_close(replayed.objective.state_dict(), plain.objective.state_dict())
+    assert (replayed.backward.repeats > REPEATS) == (replayed.settings.spec.sampler != "balanced")
+
+
+def test_a_users_objective_is_never_replayed():
+    class Annealed(Erm):
+        def loss(self, batch, step):
+            return 0 * super().loss(batch, step) + step
+
+    trainer = Trainer(prepare(settings_for("erm", device="cuda"), small("sim-cameras"), objective=Annealed))
+    assert torch.stack(losses(trainer, 20)).tolist() == [*range(1, 21)]
 
 
 @pytest.mark.parametrize(
@@ -39,3 +66,16 @@ def test_a_whole_run_learns(changes, tmp_path):
     done = run(tmp_path, "copy_paste_same_y", device="cuda", steps=40, lr=0.01, **changes)
     loss = done.log.query("split == 'train'").value
     assert done.metadata["device"] == torch.cuda.get_device_name() and loss.iloc[-1] < loss.iloc[0]
+
+
+def test_a_run_that_is_cut_short_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    def stop(settings, step, steps):
+        if step == 35:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    settings = settings_for("dann", device="cuda", precision="auto", steps=60, evaluations=4)
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, small("sim-cameras"), tmp_path / "broken", stop)
+    resumed, whole = (train(settings, small("sim-cameras"), tmp_path / name) for name in ("broken", "whole"))
+    assert resumed.log.equals(whole.log)

@@ -1,11 +1,12 @@
 """Each objective's update, on a model and a batch small enough to work out."""
 
+from copy import deepcopy
 from math import e, exp, log
 
 import numpy as np
 import pytest
 import torch
-from small_runs import losses, settings_for, trainer_for
+from small_runs import EACH_STAGE, losses, settings_for, trainer_for
 from torch import nn
 from torch.nn.functional import cross_entropy
 
@@ -169,3 +170,16 @@ def test_fish_goes_a_part_of_the_way_after_each_inner_loop(warmup, inner, scored
 
 def test_fishs_warm_up_is_erm_exactly():
     assert losses(trainer_for("fish", warmup_steps=4), 4) == losses(trainer_for("erm"), 4)
+
+
+@pytest.mark.parametrize(("method", "name"), EACH_STAGE)
+def test_a_loss_depends_on_the_step_only_by_whether_the_warm_up_is_over(method, name):
+    """A GPU replays one step's graph for the others."""
+    trainer = trainer_for(method, name, steps=400)
+    batch, warmup = trainer.collate(trainer.sample(1), 1), trainer.schedule.warmup
+
+    def loss(step):
+        torch.manual_seed(0)
+        return deepcopy(trainer.objective).loss(batch, step)
+
+    assert loss(warmup + 1) == loss(400) and loss(min(1, warmup)) == loss(warmup)
