@@ -26,7 +26,9 @@ if __name__ == "__main__":
     )
     for workers in (4, 0):
         given = {"dataset": "sim-hospitals", "size": 48, "batch_size": 64, "steps": len(STEPS)}
-        trainer = Trainer(prepare(make_settings(given | {"device": "cuda", "workers": workers})))
+        trainer = Trainer(
+            prepare(make_settings(given | {"method": "erm", "device": "cuda", "workers": workers}))
+        )
         for name, backward in {"plain": trainer._backward, "replayed": trainer.backward}.items():
             trainer.backward = backward
             best = min(milliseconds_a_step(trainer) for _ in range(2))
