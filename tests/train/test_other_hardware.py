@@ -12,7 +12,9 @@ from small_runs import EACH_ONCE, settings_for, small
 from tdlib import devices, files
 from tdlib.methods import HPARAMS
 from tdlib.run import prepare
+from tdlib.study.execution import check_machine
 from tdlib.study.params import read_study
+from tdlib.study.plan import Plan
 from tdlib.train import train
 from tdlib.train.batches import Batches
 
@@ -106,3 +108,16 @@ def test_within_an_epoch_only_the_selecting_split_is_scored_until_it_finds_a_new
         frugal.scores().sort_values(["split", "metric"]).values.tolist()
         == whole.scores().sort_values(["split", "metric"]).values.tolist()
     )
+
+
+@pytest.mark.parametrize(
+    ("precision", "fast", "told"),
+    [("bfloat16", False, True), ("bfloat16", True, False), ("auto", False, False)],
+)
+def test_a_study_in_bfloat16_says_if_this_machine_is_slow_at_it(
+    precision, fast, told, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: fast)
+    study = {"datasets": ["sim-hospitals"], "methods": ["erm"], "device": "cpu", "precision": precision}
+    check_machine(Plan(read_study(study), tmp_path).tasks(), here=True)
+    assert ("--set precision=auto" in capsys.readouterr().err) == told
