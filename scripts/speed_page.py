@@ -43,14 +43,17 @@ def input_pipeline() -> str:
 
 
 def training() -> str:
-    rows = _read("training")
+    devices = {"H100": "training_gpu", "One CPU core": "training"}
+    rows = pd.concat(_read(name).assign(device=device) for device, name in devices.items())
     columns = {
+        "Device": rows.device,
         "Model": rows.model,
         "Pixels a side": rows["size"],
         "Loop": rows.side,
         "Precision": rows.precision,
     }
-    return _table(columns | {"Images a second": rows.images_a_second}, ("", "", "", "", ".3g"))
+    speeds = {"Images a second": rows.images_a_second, "Waiting for a batch": rows.waiting}
+    return _table(columns | speeds, ("", "", "", "", "", "g", ".1%"))
 
 
 def wilds_scale() -> str:
