@@ -1,6 +1,6 @@
 """Train a long study a few runs at a time, so that it can pass from machine to machine through git.
 
-    python scripts/advance.py params/long/real-cells.yaml --data DIR
+    python scripts/advance.py real-cells --data DIR
 
 It works in outputs/unfinished/STUDY, and brings the study's records up to date after every round of `--jobs`
 runs. Commit them at any time. Unlike `tdlib replicate`, it does not train a run again that the records hold

@@ -55,6 +55,8 @@ def _finding(result: Result) -> str:
         said += f" Its gain rests on one of the {KINDS[result.kind].domain_noun} that were tested."
     if result.gain(method, control).verdict() == "supported":
         said += f" It beats its control, {title(control).lower()}."
+    elif gain.estimate > 0:
+        said += f" It is not shown to beat its control, {title(control).lower()}."
     if gain.verdict() == "supported" and result.claims.verdict[main_claim(result)] != "supported":
         said += " It is not shown to beat every established method."
     return said
@@ -70,9 +72,12 @@ def answer(found: list[Result]) -> str:
             f"{_WHEN[each.training]}, {words}" for each, words in zip(found, findings, strict=True)
         )
     for other in (other for other in METHODS if all(other in each.others for each in found)):
-        if all(each.gain(other).low > each.gain(method).high for each in found):
-            link = f"[{title(other)}](ROOT/notebooks/{METHODS[other].notebook}.ipynb)"
+        link = f"[{title(other)}](ROOT/notebooks/{METHODS[other].notebook}.ipynb)"
+        gains = [(each.gain(other), each.gain(method)) for each in found]
+        if all(theirs.low > ours.high for theirs, ours in gains):
             said += f" The method {link} gains clearly more{' in each case' * (len(found) > 1)}."
+        elif all(theirs.estimate > ours.estimate and theirs.low > 0 for theirs, ours in gains):
+            said += f" The method {link} scores higher, and does beat plain training."
     return said + _elsewhere(first.kind)
 
 
@@ -82,7 +87,8 @@ def _elsewhere(kind: str) -> str:
     found = [each for each in real if not main_claim(each) and not each.about["methods"]]
     gains = [each.link(each.gain(each.method).text(), each.method, "runs", "ROOT/") for each in found]
     places = " or ".join(dict.fromkeys(each.places for each in found))
-    said = f" In smaller studies, each tested at {places}, its gain is {' and '.join(gains)} points."
+    name = title(KINDS[kind].targeted).lower()
+    said = f" In smaller studies, each tested at {places}, {name} gains {' and '.join(gains)} points."
     return f"{said} Those say nothing of other {KINDS[kind].domain_noun}." * bool(found)
 
 

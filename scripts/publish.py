@@ -22,7 +22,6 @@ from tdlib.augment.build import draw, make_augmentation
 from tdlib.course.evidence import PUBLISHED
 from tdlib.data.pictures import save_grid
 from tdlib.data.sources import load_dataset
-from tdlib.files import read_yaml
 from tdlib.folder import VARIANT_KEY, StudyFolder
 from tdlib.methods import REFERENCE
 from tdlib.report import records, write_report
@@ -31,18 +30,14 @@ from tdlib.study.survey import domain_sheet, save_picture
 
 
 def command(source: StudyFolder) -> str:
-    """What runs the study in a checkout. Of several params files of its name, its own has its description."""
+    """What runs the study in a checkout."""
     name, evidence = (
         source.path.resolve().name,
         {facts["evidence"] for facts in source.about["datasets"].values()},
     )
-    files = [*ROOT.glob(f"params/**/{name}.yaml"), *ROOT.glob(f"examples/{name}.yaml")]
-    if not files:
+    if not any((ROOT / folder / f"{name}.yaml").exists() for folder in ("params", "examples")):
         sys.exit(f"There is no {name}.yaml in params/ or examples/, so nobody could run {source.path} again.")
-    file = min(
-        files, key=lambda each: (read_yaml(each).get("about") != source.about["about"], len(each.parts))
-    )
-    study = name if file.parent == ROOT / "params" else file.relative_to(ROOT).as_posix()
+    study = name if (ROOT / "params" / f"{name}.yaml").exists() else f"examples/{name}.yaml"
     fetch = f"tdlib fetch {study} && " * ("real-sample" in evidence)
     return f"{fetch}tdlib replicate {study}" + " --data DIR" * ("wilds" in evidence)
 

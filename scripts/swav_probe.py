@@ -1,6 +1,6 @@
 """Record SwAV's loss and a probe on its features, by which docs/evidence.md chooses how long it pretrains.
 
-    python scripts/swav_probe.py params/long/real-cells.yaml 600 1200 2400 --data DIR
+    python scripts/swav_probe.py real-cells 600 1200 2400 --data DIR
 
 It pretrains on the study's first fold for each number of steps. The probe is a logistic regression on the
 training images' features, scored on validation. The row for 0 steps is the network before any pretraining.

@@ -1,6 +1,6 @@
 """Choose a study's length of training on validation: train some of its methods for several lengths.
 
-    python scripts/training_length.py params/long/real-cells.yaml 500 1000 2000 --data DIR
+    python scripts/training_length.py real-cells 500 1000 2000 --data DIR
 
 It trains the first fold with the study's untuned settings. After each run it adds a row, with no test score,
 to outputs/published/lengths/STUDY.csv. Rows that are there already are not trained again.

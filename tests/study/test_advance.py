@@ -81,9 +81,8 @@ def test_a_method_that_has_run_in_only_some_folds_is_not_published(tmp_path, mon
 
 @pytest.mark.parametrize("folder", sorted(UNFINISHED.glob("*/study.json")), ids=lambda path: path.parent.name)
 def test_the_records_under_way_are_of_the_runs_that_today_s_code_would_train(folder, samples):
-    params = max(ROOT.glob(f"params/**/{folder.parent.name}.yaml"), key=lambda path: len(path.parts))
     methods = {row["method"] for row in pd.read_csv(folder.parent / "records/runs.csv").to_dict("records")}
-    plan = Plan(read_study(params, sorted(methods)), folder.parent, samples)
+    plan = Plan(read_study(folder.parent.name, sorted(methods)), folder.parent, samples)
     assert plan.folder.recorded <= {task.name for task in plan.tasks()}
     destination.check(plan)
 
