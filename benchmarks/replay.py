@@ -29,7 +29,7 @@ if __name__ == "__main__":
         trainer = Trainer(
             prepare(make_settings(given | {"method": "erm", "device": "cuda", "workers": workers}))
         )
-        for name, backward in {"plain": trainer._backward, "replayed": trainer.backward}.items():
+        for name, backward in {"plain": trainer.backward.backward, "replayed": trainer.backward}.items():
             trainer.backward = backward
             best = min(milliseconds_a_step(trainer) for _ in range(2))
             print(f"workers={workers}, {name}: {best:.2f} ms a step")

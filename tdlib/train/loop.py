@@ -123,9 +123,8 @@ class Trainer:
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         # A graph skips Python, so it suits only the network and the objectives that we know.
         known = small and not settings.compile and all(p.augmentation or not p.source for p in method.parts)
-        self.backward: Callable[[Batch, int], torch.Tensor] = self._backward
-        if known and self.device.type == "cuda":
-            self.backward = Replay(self._backward, self.schedule.warmup)
+        plain = partial(_backward, self.objective, self.optimizer, self.scaler, self.precision)
+        self.backward = Replay(plain, self.schedule.warmup) if known and self.device.type == "cuda" else plain
 
     def make_collate(self, before: Model | None) -> collate.Collate:
         return getattr(collate, self.settings.spec.collate)(self.batches, before, self.precision)
@@ -158,13 +157,21 @@ class Trainer:
         self.objective.after_step(step)
         return loss
 
-    def _backward(self, batch: Batch, step: int) -> torch.Tensor:
-        """The loss. Its gradients replace the last step's."""
-        with devices.autocast(self.device, self.precision):
-            loss = self.objective.loss(batch, step)
-        self.optimizer.zero_grad()
-        self.scaler.scale(loss).backward()
-        return loss.detach()
+
+def _backward(
+    objective: Erm,
+    optimizer: torch.optim.Optimizer,
+    scaler: torch.GradScaler,
+    precision: str,
+    batch: Batch,
+    step: int,
+) -> torch.Tensor:
+    """The loss. Its gradients replace the last step's."""
+    with devices.autocast(batch.images.device, precision):
+        loss = objective.loss(batch, step)
+    optimizer.zero_grad()
+    scaler.scale(loss).backward()
+    return loss.detach()
 
 
 def _objective_class(method: Method) -> type[Erm]:

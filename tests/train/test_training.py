@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,7 +88,7 @@ def test_mixed_precision_keeps_the_loss_in_float32_and_close(method):
 
 def test_a_first_step_that_overflows_float16_leaves_sgd_no_momentum():
     trainer = trainer_for("erm", precision="float16", optimizer="sgd", batch_size=2)
-    trainer.scaler = torch.GradScaler("cpu", init_scale=2.0**40)
+    trainer.scaler.load_state_dict(trainer.scaler.state_dict() | {"scale": 2.0**40})
     torch.use_deterministic_algorithms(True)  # Memory that was never written then reads as NaN.
     try:
         losses(trainer, 1)
@@ -175,3 +178,15 @@ def test_inputs_are_normalised_as_imagenet_and_laid_out_channels_last(shape, mon
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     for each in (result, Normalise()(images)):
         assert each.equal(result) and each.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_trainer_frees_its_model_without_waiting_for_the_garbage_collector():
+    losses(trainer_for("erm"), 1)  # torch's first optimiser stays in the frames of its imports.
+    gc.disable()
+    try:
+        losses(trainer := trainer_for("erm"), 2)
+        model = weakref.ref(trainer.objective.model)
+        del trainer
+        assert model() is None
+    finally:
+        gc.enable()
