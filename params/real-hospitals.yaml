@@ -8,4 +8,4 @@ lr: 1e-3
 batch_size: 32
 select: last
 datasets: [radboud-to-utrecht, utrecht-to-radboud]
-methods: [erm, flip, stain_jitter, {colour_jitter: {seeds: 3}}, randaugment, cutout, mixup, cutmix]
+methods: [erm, flip, stain_jitter, colour_jitter, stain_norm, randaugment, cutout, mixup, cutmix]
