@@ -79,6 +79,11 @@ class Method:
         return self.parts or (self,)
 
     @property
+    def custom_objective(self) -> "Method | None":
+        """The part that is a user's own objective, if it has one."""
+        return next((part for part in self.parts if part.source and not part.augmentation), None)
+
+    @property
     def looks_at_boxes(self) -> bool:
         """Whether it needs them for new images too."""
         return self.at_evaluation and bool({"foregrounds", "boxes"}.intersection(self.needs))

@@ -122,7 +122,7 @@ class Trainer:
             for weight in (weight for group in groups for weight in group["params"]):
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         # A graph skips Python, so it suits only the network and the objectives that we know.
-        known = small and not settings.compile and all(p.augmentation or not p.source for p in method.parts)
+        known = small and not settings.compile and not method.custom_objective
         plain = partial(_backward, self.objective, self.optimizer, self.scaler, self.precision)
         self.backward = Replay(plain, self.schedule.warmup) if known and self.device.type == "cuda" else plain
 
@@ -176,10 +176,9 @@ def _backward(
 
 def _objective_class(method: Method) -> type[Erm]:
     """A user's subclass of `Erm` is built as ours are. Any other objective of theirs is wrapped in one."""
-    for part in method.parts:
-        if part.source and not part.augmentation:
-            theirs = usercode.load(part.objective, part.source)
-            return theirs if isinstance(theirs, type) and issubclass(theirs, Erm) else CustomObjective
+    if part := method.custom_objective:
+        theirs = usercode.load(part.objective, part.source)
+        return theirs if isinstance(theirs, type) and issubclass(theirs, Erm) else CustomObjective
     return resolve_name(f"tdlib.train.objectives.{method.objective}")
 
 

@@ -15,7 +15,8 @@ class CustomObjective(Erm):
     """If the user's class is a torch module, its weights are trained, and saved for resuming, as ours are."""
 
     def prepare(self) -> None:
-        (part,) = (part for part in self.settings.spec.parts if part.source and not part.augmentation)
+        part = self.settings.spec.custom_objective
+        assert part
         self.reference, head = part.objective.removeprefix(f"{usercode.GIVEN}:"), self.model.head
         sizes = dict(zip(SIZES, (head.in_features, head.out_features, int(self.domains)), strict=True))
         self.theirs = usercode.build(part.objective, part.source, part.arguments, **sizes)
