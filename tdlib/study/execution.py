@@ -36,7 +36,8 @@ def check_machine(tasks: Sequence[Task], here: bool, weights: bool = True) -> No
     """
     waiting = [task for task in tasks if task.role != "stage" and task.asked_for and not task.run.finished]
     for name, precision in {(task.settings.device, task.settings.precision) for task in waiting if here}:
-        if choose_precision("auto", choose_device(name)) != "bfloat16" == precision:
+        fastest = choose_precision("auto", choose_device(name))
+        if precision == "bfloat16" and fastest != precision:
             say("This machine has no fast bfloat16, so --set precision=auto may train many times faster.")
     for backbone in {
         (each.model, each.pretrained and weights, task.prepared.dataset.size, each.model_args, each.pooling)
