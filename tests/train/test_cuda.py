@@ -19,10 +19,11 @@ def test_no_step_waits_for_the_device(method, name, precision):
     if (method, precision) == ("pretraining", "float16"):
         pytest.skip("LARC is not fused, so the scaler reads back whether its gradients overflowed")
     trainer = trainer_for(method, name, device="cuda", precision=precision, steps=20)
+    trainer.backward = trainer.backward.backward  # Plain steps, since recording a graph waits.
     losses(trainer, 2)  # cuDNN times its algorithms in the first steps.
     torch.cuda.set_sync_debug_mode("error")
     try:
-        found = losses(trainer, REPEATS - 2)  # Recording a graph waits, once.
+        found = losses(trainer, 20)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert torch.stack(found).isfinite().all()
