@@ -1,8 +1,13 @@
 """Choosing the device, and the precision that it is good at."""
 
 import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import torch
+from torch.nn.functional import conv2d, linear
+from torch.overrides import TorchFunctionMode
 
 from tdlib.errors import InputError
 
@@ -40,9 +45,29 @@ def planned_precision(name: str, device: str) -> str:
     return choose_precision(name, choose_device(device) if device == "auto" else torch.device(device))
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
+class _EmulatedBfloat16(TorchFunctionMode):
+    """What bfloat16 hardware does in a layer: round the operands, sum in float32, and round the result.
+
+    A CPU without that hardware has fast kernels only for float32. Gradients are rounded by the same casts.
+    """
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        if func not in (conv2d, linear) or kwargs or not torch.is_autocast_enabled("cpu"):
+            return func(*args, **kwargs or {})
+        operands = [each.bfloat16().float() if isinstance(each, torch.Tensor) else each for each in args]
+        with torch.autocast("cpu", enabled=False):
+            return func(*operands).bfloat16()
+
+
+@contextmanager
+def autocast(device: torch.device, precision: str) -> Iterator[None]:
     mixed = precision != "float32"
-    return torch.autocast(device.type, getattr(torch, precision) if mixed else None, enabled=mixed)
+    emulated = device.type == "cpu" and precision == "bfloat16" != choose_precision("auto", device)
+    with (
+        torch.autocast(device.type, getattr(torch, precision) if mixed else None, enabled=mixed),
+        _EmulatedBfloat16() if emulated else nullcontext(),
+    ):
+        yield
 
 
 def describe(device: torch.device) -> str:

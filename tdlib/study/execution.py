@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from tdlib.data import store
 from tdlib.data.dataset import Dataset
-from tdlib.devices import choose_device, choose_precision
+from tdlib.devices import choose_device
 from tdlib.errors import WriteError
 from tdlib.run import prepare
 from tdlib.study.jobs import Job, Outcome, Queue, slots_for
@@ -35,10 +35,8 @@ def check_machine(tasks: Sequence[Task], here: bool, weights: bool = True) -> No
     `here` says that the runs will train on this machine. With `weights`, models are built with theirs.
     """
     waiting = [task for task in tasks if task.role != "stage" and task.asked_for and not task.run.finished]
-    for name, precision in {(task.settings.device, task.settings.precision) for task in waiting if here}:
-        fastest = choose_precision("auto", choose_device(name))
-        if precision == "bfloat16" and fastest != precision:
-            say("This machine has no fast bfloat16, so --set precision=auto may train many times faster.")
+    for name in {task.settings.device for task in waiting if here}:
+        choose_device(name)
     for backbone in {
         (each.model, each.pretrained and weights, task.prepared.dataset.size, each.model_args, each.pooling)
         for task in waiting

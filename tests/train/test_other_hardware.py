@@ -12,9 +12,7 @@ from small_runs import EACH_ONCE, settings_for, small
 from tdlib import devices, files
 from tdlib.methods import HPARAMS
 from tdlib.run import prepare
-from tdlib.study.execution import check_machine
 from tdlib.study.params import read_study
-from tdlib.study.plan import Plan
 from tdlib.train import train
 from tdlib.train.batches import Batches
 
@@ -110,14 +108,49 @@ def test_within_an_epoch_only_the_selecting_split_is_scored_until_it_finds_a_new
     )
 
 
+def layer_in(context, make, shape):
+    """A layer's output, and the gradients of its input and weights."""
+    torch.manual_seed(0)
+    layer, inputs = make(), torch.randn(shape, requires_grad=True)
+    with context:
+        outputs = layer(inputs)
+    outputs.backward(torch.randn(outputs.shape).to(outputs.dtype))
+    return outputs, inputs.grad, layer.weight.grad
+
+
 @pytest.mark.parametrize(
-    ("precision", "fast", "told"),
-    [("bfloat16", False, True), ("bfloat16", True, False), ("auto", False, False)],
+    ("make", "shape"),
+    [
+        (lambda: torch.nn.Conv2d(32, 64, 3, 2, 1, bias=False), (8, 32, 12, 12)),
+        (lambda: torch.nn.Linear(128, 64), (32, 128)),
+    ],
 )
-def test_a_study_in_bfloat16_says_if_this_machine_is_slow_at_it(
-    precision, fast, told, tmp_path, monkeypatch, capsys
-):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: fast)
-    study = {"datasets": ["sim-hospitals"], "methods": ["erm"], "device": "cpu", "precision": precision}
-    check_machine(Plan(read_study(study), tmp_path).tasks(), here=True)
-    assert ("--set precision=auto" in capsys.readouterr().err) == told
+def test_a_cpu_without_bfloat16_rounds_as_bfloat16_does(make, shape, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        ours = layer_in(devices.autocast(torch.device("cpu"), "bfloat16"), make, shape)
+    kernels = [event for event in profile.events() if event.name in ("aten::convolution", "aten::addmm")]
+    assert {event.input_dtypes[0] for event in kernels} == {"float"}
+
+    def round_then_sum_in_float64(inputs, layer):
+        weights = {name: each.bfloat16().double() for name, each in layer.named_parameters()}
+        return torch.func.functional_call(layer, weights, inputs.bfloat16().double()).bfloat16()
+
+    torch.manual_seed(0)
+    layer, inputs = make(), torch.randn(shape, requires_grad=True)
+    outputs = round_then_sum_in_float64(inputs, layer)
+    outputs.backward(torch.randn(outputs.shape).bfloat16())
+    for found, expected in zip(ours, (outputs, inputs.grad, layer.weight.grad), strict=True):
+        assert found.dtype == expected.dtype
+        assert (found == expected).float().mean() > 0.99  # A sum near a tie may round the other way.
+
+    native = layer_in(torch.autocast("cpu", torch.bfloat16), make, shape)[0]
+    torch.testing.assert_close(ours[0], native, rtol=2**-7, atol=2**-7)
+
+
+def test_what_asks_for_float32_within_bfloat16_gets_it(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    layer, inputs = torch.nn.Linear(8, 4), torch.randn(3, 8)
+    with devices.autocast(torch.device("cpu"), "bfloat16"), torch.autocast("cpu", enabled=False):
+        within = layer(inputs)
+    assert torch.equal(within, layer(inputs))
