@@ -36,12 +36,21 @@ class RunByRun(Replication):
         """Yields each task once its results are in the records."""
         with self._alone(self.plan.tasks()):
             while left := self.left():
-                ready = [task for task in left if not task.provisional][: self.jobs or 1]
+                ready = self._round([task for task in left if not task.provisional])
                 failed = self._execute(ready, f"{len(left)} left")
                 self._record()
                 if broken := [task.name for task in failed if not task.run.diverged]:
                     raise SystemExit(f"Failed: {', '.join(broken)}")
                 yield from ready
+
+    def _round(self, tasks: list[Task]) -> list[Task]:
+        """First comes what builds on weights that are here, since git does not carry those.
+
+        A run that was a winning trial lacks only its notebook, so it takes nobody's place.
+        """
+        untrained = [task for task in tasks if not task.run.finished]
+        untrained.sort(key=lambda task: not any(stage.done for stage in task.stages))
+        return untrained[: self.jobs or 1] + [task for task in tasks if task.run.finished]
 
     def _record(self) -> None:
         plan = self.plan

@@ -52,6 +52,14 @@ def test_a_run_that_diverges_is_trained_once_and_the_study_goes_on(tmp_path):
     assert set(records(tmp_path).method) == {"flip"}
 
 
+@pytest.mark.usefixtures("slices", "no_page")
+def test_a_teacher_that_is_here_is_used_before_another_is_trained(tmp_path):
+    students = {"variants": {"default": None, "gentler": {"teacher": "erm", "k": 1}}, "teacher": "erm"}
+    study = read_study(STUDY | {"methods": {"noisy_student": students}})
+    seeds = [task.settings.seed for task in RunByRun(Plan(study, tmp_path, notebooks=False)).advance()]
+    assert seeds == [0, 0, 1, 1]
+
+
 @pytest.mark.slow
 def test_a_study_published_part_way_names_the_methods_and_variants_that_it_lacks(tmp_path, monkeypatch):
     monkeypatch.setattr(publish, "PUBLISHED", tmp_path / "published")
