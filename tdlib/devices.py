@@ -52,7 +52,8 @@ class _EmulatedBfloat16(TorchFunctionMode):
     """
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        if func not in (conv2d, linear) or kwargs or not torch.is_autocast_enabled("cpu"):
+        layer = func in (conv2d, linear) and not kwargs and torch.is_autocast_enabled("cpu")
+        if not layer or args[0].dtype == torch.float64:  # Autocast leaves that alone too.
             return func(*args, **kwargs or {})
         operands = [each.bfloat16().float() if isinstance(each, torch.Tensor) else each for each in args]
         with torch.autocast("cpu", enabled=False):

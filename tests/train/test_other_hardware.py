@@ -148,9 +148,12 @@ def test_a_cpu_without_bfloat16_rounds_as_bfloat16_does(make, shape, monkeypatch
     torch.testing.assert_close(ours[0], native, rtol=2**-7, atol=2**-7)
 
 
-def test_what_asks_for_float32_within_bfloat16_gets_it(monkeypatch):
+def test_what_asks_for_more_bits_within_bfloat16_gets_them(monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     layer, inputs = torch.nn.Linear(8, 4), torch.randn(3, 8)
     with devices.autocast(torch.device("cpu"), "bfloat16"), torch.autocast("cpu", enabled=False):
         within = layer(inputs)
     assert torch.equal(within, layer(inputs))
+    with devices.autocast(torch.device("cpu"), "bfloat16"):
+        within = layer.double()(inputs.double())
+    assert torch.equal(within, layer(inputs.double()))
