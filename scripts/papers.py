@@ -56,8 +56,7 @@ ITEMS = {
         "line is from other work, whose coefficients we lack, so ours is [fitted to our "
         "runs](evidence.md#the-idood-line). The study of two hospitals lacks baselines that these claims "
         "need; [its gains over ERM](evidence.md#stain-jitter-between-two-real-hospitals) are with the "
-        "evidence. A lead over the methods that see unlabelled images is inconclusive, whatever its "
-        "interval, unless one of them beats its own control on validation.",
+        f"evidence. {CLAIMS['beats-unlabelled'].proviso}",
     ),
     "Gao Figure 4": Item(
         "Each class's colours at each hospital. The class that is darker in training is paler at the "

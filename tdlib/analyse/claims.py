@@ -35,6 +35,8 @@ class Claim(NamedTuple):
     size: Mapping[str, float] = {}
     """The size of the paper's effect, for the kinds of dataset on which it gives one."""
     headline: bool = False
+    proviso: str = ""
+    """When its verdict does not follow from its interval."""
 
 
 _CAMERAS, _PATHOLOGY, _LAND = ("cameras",), ("pathology",), ("land", "satellite")
@@ -100,6 +102,8 @@ CLAIMS = {
         _CAMERAS + _PATHOLOGY,
         findings.beats_unlabelled,
         above=-0.01,
+        proviso="A lead over the methods that see unlabelled images is inconclusive, whatever its interval, "
+        "unless one of them beats its own control on validation.",
     ),
     "colour-flips": Claim(
         "The class that is darker in training is paler in the test hospital.",
@@ -168,6 +172,7 @@ def readable(claims: pd.DataFrame) -> pd.DataFrame:
         statement=[claim.statement for claim, _ in pairs],
         shown=[claim.headline or row.verdict != "not run" for claim, row in pairs],
         published=[claim.published for claim, _ in pairs],
+        proviso=[claim.proviso for claim, _ in pairs],
         ours=[Interval(row.estimate, row.low, row.high).text(*claim.shown) for claim, row in pairs],
     )
 
