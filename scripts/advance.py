@@ -59,7 +59,7 @@ class RunByRun(Replication):
             self._list_trials(list(filter(None, searches)))
         if runs := [task for task in plan.tasks() if task.role == "run" and not task.provisional]:
             self._describe(runs)
-            collect(self.folder)
+            collect(self.folder, settled=self.folder.recorded)  # One of those may be back, as a teacher.
             box_source.count(self.folder, plan.data)
 
 

@@ -61,7 +61,7 @@ def titles(trials: pd.DataFrame) -> str:
 
 
 def publish(source: StudyFolder) -> Path:
-    tables = records.read(source, records.updated(source)).tables
+    tables = records.read(source, records.updated(source, settled=source.recorded)).tables
     if not tables["runs"].finished.all():
         sys.exit(f"{source.path} has runs that failed or have not finished.")
     results = tables["results"]

@@ -5,7 +5,7 @@ run's records outlive its folder: they go only when `study.json` no longer lists
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -72,16 +72,16 @@ def load(folder: StudyFolder) -> list[Scores]:
     return read(folder).scores()
 
 
-def collect(folder: StudyFolder) -> None:
-    """Bring `results.csv` and `records/` up to date with the runs."""
+def collect(folder: StudyFolder, settled: Collection[str] = ()) -> None:
+    """Bring `results.csv` and `records/` up to date with the runs, but for those that are `settled`."""
     with FileLock(folder.path / ".report.lock"):
-        for name, table in updated(folder).items():
+        for name, table in updated(folder, settled).items():
             folder.write_record(name, table)
 
 
-def updated(folder: StudyFolder) -> Tables:
+def updated(folder: StudyFolder, settled: Collection[str] = ()) -> Tables:
     """The tables of the runs that the study lists, or none if the stored ones are all that there is."""
-    rows, finished = folder.entries, folder.finished()
+    rows, finished = folder.entries, [(row, run) for row, run in folder.finished() if row.run not in settled]
     present = {row.run for row, _ in finished}
     absent = [row for row in rows if row.run not in present and not folder.run(row.run).failed_path.exists()]
     if not (absent and folder.record_path("results").exists()):

@@ -38,7 +38,7 @@ class Task:
     provisional: bool = False
     """Whether it stands in for a run whose settings depend on results that are still to come."""
     recorded: bool = False
-    """Whether it is a trial whose folder is gone, and whose score is still known."""
+    """Whether it is a trial whose score is known, even if its folder is gone."""
 
     @property
     def name(self) -> str:
@@ -217,11 +217,18 @@ class Plan:
             )
 
     def _recorded_trials(self, runs: list[Run], by: str) -> dict[str, float]:
-        """A score still holds if it is of the same run, by the same criterion, at the same checkpoint."""
-        gone = {(run.folder.name, by, run.select) for run in runs if not run.metadata_path.exists()}
-        ended = self.folder.trials.query("status != 'to run'") if gone else pd.DataFrame()
+        """A score still holds if it is of the same run, by the same criterion, at the same checkpoint.
+
+        A run that was lost may train again, and on other hardware to another score. The first one stands,
+        since the winner's runs rest on it.
+        """
+        unedited = self.folder.ledger.owns(self.folder.record_path("tuning"))
+        held = {
+            (run.folder.name, by, run.select) for run in runs if unedited or not run.metadata_path.exists()
+        }
+        ended = self.folder.trials.query("status != 'to run'")
         rows = ended.reindex(columns=["run", "criterion", "selected_by", "value"]).itertuples(index=False)
-        return {row.run: row.value for row in rows if row[:3] in gone}
+        return {row.run: row.value for row in rows if row[:3] in held}
 
     def _runs(self, config: Config, fold: int, search: Search | None, seeds: Iterable[int]) -> Iterator[Task]:
         winner = search.winner() if search else None

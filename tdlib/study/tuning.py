@@ -63,7 +63,7 @@ class Search:
     values: list[dict[str, Any]]
     runs: list[Run]
     recorded: Mapping[str, float]
-    """The scores that `tuning.csv` holds of trials whose folders are gone. One that failed has NaN."""
+    """The scores that `tuning.csv` holds, which stand. One that failed has NaN."""
 
     @property
     def complete(self) -> bool:
@@ -108,7 +108,7 @@ class Search:
         return pd.Series(map(self._score, self.runs))
 
     def _score(self, run: Run) -> float:
-        if not run.finished:
+        if run.folder.name in self.recorded or not run.finished:
             return self.recorded.get(run.folder.name, np.nan)
         if self.criterion in self.config.spec.tuned_by.values():
             return run.metadata[self.criterion]

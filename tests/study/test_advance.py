@@ -16,6 +16,7 @@ from tdlib.study import destination
 from tdlib.study.params import read_study
 from tdlib.study.plan import Plan
 from tdlib.study.replicate import Replication
+from tdlib.train.schedule import Schedule
 
 ROOT = Path(__file__).parents[2]
 STUDY = {
@@ -58,6 +59,25 @@ def test_a_teacher_that_is_here_is_used_before_another_is_trained(tmp_path):
     study = read_study(STUDY | {"methods": {"noisy_student": students}})
     seeds = [task.settings.seed for task in RunByRun(Plan(study, tmp_path, notebooks=False)).advance()]
     assert seeds == [0, 0, 1, 1]
+
+
+@pytest.mark.usefixtures("slices", "no_page")
+def test_a_teacher_that_trains_again_on_other_hardware_changes_no_record(tmp_path, monkeypatch):
+    erm = {"search": {"lr": [1e-3, 1e-2]}, "variants": {"default": None, "untuned": {"tune": False}}}
+    methods = {"erm": erm, "noisy_student": None}
+    study = STUDY | {"seeds": 1, "steps": 20, "lr": 1e-3, "methods": methods}
+    first = RunByRun(Plan(read_study(study, "erm"), tmp_path, notebooks=False))
+    assert len(list(first.advance())) == 2
+    results, trials = records(tmp_path), first.folder.trials
+    shutil.rmtree(tmp_path / "runs")
+
+    monkeypatch.setattr(Schedule, "rate", lambda *_: 0)
+    (student,) = RunByRun(Plan(read_study(study), tmp_path, notebooks=False)).advance()
+    teacher = student.stages[0].run
+    (recorded,) = trials.value[trials.run == teacher.folder.name]
+    assert teacher.scores().query("split == 'val' and metric == 'accuracy'").value.item() != recorded
+    pd.testing.assert_frame_equal(first.folder.trials, trials)
+    pd.testing.assert_frame_equal(records(tmp_path).query("method == 'erm'"), results)
 
 
 @pytest.mark.slow

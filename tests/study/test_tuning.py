@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import kstest
 
 from tdlib.methods import METHODS
+from tdlib.record import Run
 from tdlib.settings import make_settings
 from tdlib.study.params import read_study
 from tdlib.study.plan import Plan
@@ -105,6 +106,26 @@ def test_a_method_is_added_to_a_tuned_study_of_which_only_the_records_are_left(t
         assert new.value[new.method == "erm"].tolist() == pytest.approx(old.value.tolist())
 
 
+def test_a_winner_that_was_lost_stays_the_winner_whatever_it_scores_when_it_trains_again(
+    tmp_path, monkeypatch
+):
+    Replication(plan(tmp_path, "erm")).tune()
+    before = (tmp_path / "tuning.csv").read_bytes()
+    shutil.rmtree(tmp_path / "runs")
+    monkeypatch.setattr(Run, "scores", lambda run: pytest.fail("Its first score stands."))
+    for _ in range(2):
+        Replication(plan(tmp_path, "erm")).replicate()
+    assert (tmp_path / "tuning.csv").read_bytes() == before and len(list(tmp_path.glob("runs/*"))) == 2
+
+
+def test_scores_that_were_edited_in_the_table_do_not_overrule_the_trials(tmp_path):
+    Replication(plan(tmp_path, "erm")).tune()
+    trials = pd.read_csv(tmp_path / "tuning.csv")
+    trials.assign(value=-trials.value).to_csv(tmp_path / "tuning.csv", index=False)
+    first = next(task for task in plan(tmp_path, "erm").tasks() if task.role == "run")
+    assert trials.value.nunique() > 1 and first.name == trials.run[trials.winner].item()
+
+
 def test_trials_that_an_earlier_format_kept_apart_still_count(tmp_path):
     Replication(plan(tmp_path, "erm")).tune()
     (tmp_path / "runs").rename(tmp_path / "tuning")
@@ -117,7 +138,8 @@ def test_trials_that_an_earlier_format_kept_apart_still_count(tmp_path):
 
 def test_a_diverged_trial_has_failed_and_cannot_win(tmp_path):
     Replication(tuned := plan(tmp_path, "erm", trials=2)).tune()
-    search = tuned.search(tuned.study.configs[0], 0)
+    (tmp_path / "tuning.csv").unlink()
+    search = tuned.search(tuned.study.configs[0], 0, tuning=True)
     run = search.runs[won := search.winner()]
     run.metadata_path.write_text(json.dumps(run.metadata | {"finished": False, "diverged": 2}))
     assert search.table().status[won] == "failed" and search.winner() == 1 - won
