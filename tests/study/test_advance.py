@@ -74,8 +74,8 @@ def test_a_teacher_that_trains_again_on_other_hardware_changes_no_record(tmp_pat
     monkeypatch.setattr(Schedule, "rate", lambda *_: 0)
     (student,) = RunByRun(Plan(read_study(study), tmp_path, notebooks=False)).advance()
     teacher = student.stages[0].run
-    (recorded,) = trials.value[trials.run == teacher.folder.name]
-    assert teacher.scores().query("split == 'val' and metric == 'accuracy'").value.item() != recorded
+    losses = first.folder.read_record("curves").query("metric == 'loss'").set_index("run").value
+    assert abs(teacher.log.query("metric == 'loss'").value.item() - losses[teacher.folder.name]) > 1e-3
     pd.testing.assert_frame_equal(first.folder.trials, trials)
     pd.testing.assert_frame_equal(records(tmp_path).query("method == 'erm'"), results)
 

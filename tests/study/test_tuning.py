@@ -121,9 +121,9 @@ def test_a_winner_that_was_lost_stays_the_winner_whatever_it_scores_when_it_trai
 def test_scores_that_were_edited_in_the_table_do_not_overrule_the_trials(tmp_path):
     Replication(plan(tmp_path, "erm")).tune()
     trials = pd.read_csv(tmp_path / "tuning.csv")
-    trials.assign(value=-trials.value).to_csv(tmp_path / "tuning.csv", index=False)
+    trials.assign(value=1.0 - trials.winner).to_csv(tmp_path / "tuning.csv", index=False)
     first = next(task for task in plan(tmp_path, "erm").tasks() if task.role == "run")
-    assert trials.value.nunique() > 1 and first.name == trials.run[trials.winner].item()
+    assert first.name == trials.run[trials.winner].item()
 
 
 def test_trials_that_an_earlier_format_kept_apart_still_count(tmp_path):
