@@ -63,7 +63,7 @@ class _EmulatedBfloat16(TorchFunctionMode):
 @contextmanager
 def autocast(device: torch.device, precision: str) -> Iterator[None]:
     mixed = precision != "float32"
-    emulated = device.type == "cpu" and precision == "bfloat16" != choose_precision("auto", device)
+    emulated = device.type == "cpu" and precision == "bfloat16" and not torch.cpu._is_avx512_bf16_supported()
     with (
         torch.autocast(device.type, getattr(torch, precision) if mixed else None, enabled=mixed),
         _EmulatedBfloat16() if emulated else nullcontext(),
