@@ -38,6 +38,10 @@ class Diverged(RuntimeError):
     """The loss or the model's outputs stopped being finite."""
 
 
+def _table(rows: list[tuple]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
 def set_aside(run: Run) -> Path:
     """Move all that training wrote to a folder within the run's, so that training anew loses none of it."""
     folder = next(path for n in count(1) if not (path := run.folder / f"damaged-{n}").exists())
@@ -54,6 +58,8 @@ class Recorder:
         self.run, self.batches, self.schedule = run, batches, schedule
         self.precision, self.state_path = batches.settings.precision, run.folder / STATE
         self.log: list[tuple] = []
+        self.contenders: list[tuple] = []
+        """The log's rows that a rule picks or may yet pick. A long run has far more that none will."""
 
     def begin(self, prepared: Prepared, earlier: Run | None, images_a_step: float) -> None:
         """Write what is known before the first step."""
@@ -92,7 +98,7 @@ class Recorder:
         state = torch.load(self.state_path, map_location="cpu", weights_only=True)
         for name, part in parts.items():
             part.load_state_dict(state[name])
-        self.log = state["log"]
+        self.log, self.contenders = state["log"], list(state["log"])
         self._publish()
         return self.log[-1][0]
 
@@ -102,7 +108,7 @@ class Recorder:
         first = self.schedule.scored_at(step, splits)
         self._note(step, "train", "loss", loss)
         predictions = [self._score(step, model, split) for split in first]
-        picked = [rule for rule, at in select(self._table()).items() if at == step]
+        picked = [rule for rule, at in select(_table(self.contenders)).items() if at == step]
         if picked != ["last"] or step == self.schedule.steps:
             predictions += [self._score(step, model, split) for split in splits if split not in first]
             self._keep_predictions(step, predictions)
@@ -152,17 +158,17 @@ class Recorder:
 
     def _note(self, step: int, split: str, metric: str, value: float) -> None:
         epoch = round(step / self.schedule.per_epoch, 4)
-        self.log.append((step, epoch, self.schedule.ends_epoch(step), split, metric, value))
-
-    def _table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.log, columns=_COLUMNS)
+        self.log.append(row := (step, epoch, self.schedule.ends_epoch(step), split, metric, value))
+        self.contenders.append(row)
 
     def _publish(self) -> None:
         """Write the log, and drop the checkpoints that no rule picks any more."""
-        write_table(self.run.log_path, log := self._table())
-        for step in set(log.step).difference(select(log).values()):
+        write_table(self.run.log_path, _table(self.log))
+        picked = set(select(contenders := _table(self.contenders)).values())
+        for step in set(contenders.step) - picked:
             for path in self.run.checkpoint_paths(step):
                 path.unlink(missing_ok=True)
+        self.contenders = [row for row in self.contenders if row[0] in picked]
 
     def _show_augmentation(self) -> None:
         """Eight training images, above two draws of their augmentation."""
