@@ -74,6 +74,8 @@ class Settings(BaseModel):
     """How many passes over the training images to make, in place of `steps`."""
     batch_size: Count = Field(32, ge=2)
     """Images in a batch. An epoch's last batch is filled up from its first images."""
+    batches_at_once: Count = Field(1, ge=1, le=1024)
+    """Load and augment this many steps' images in one go, which on a GPU is faster if they are small."""
     optimizer: Literal["adam", "adamw", "amsgrad", "sgd", "larc"] = "adam"
     """The optimiser. `amsgrad` is Fish's on iWildCam, and `larc` that of SwAV's pretraining."""
     lr: Number = Field(1e-3, gt=0)

@@ -59,7 +59,8 @@ def embedding(prepared: Prepared) -> tuple[float, int]:
 def throughput(prepared: Prepared) -> Throughput:
     """On decoded images. Under `probe` it is the throughput once they are embedded."""
     settings, few = prepared.settings, _few(prepared.dataset, prepared.settings)
-    changes = {"pretrained": False, "compile": False} | ({"model": "small_cnn"} if settings.probe else {})
+    network = "small_cnn" if settings.probe else settings.model
+    changes = {"model": network, "pretrained": False, "compile": False, "batches_at_once": 1}
     trainer = Trainer(replace(prepared, settings=settings.model_copy(update=changes), dataset=few))
     model, steps = trainer.objective.model, range(1, 1000)
     trainer.collate = trainer.make_collate(trainer.objective.scored_model(1))  # It stands in for a teacher.

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,7 +56,17 @@ class Batches:
         """Batches of the same kind, of other images."""
         return Batches(settings, dataset, self.device)
 
+    @cached_property
+    def _on_card(self) -> Tensor | None:
+        """The decoded images, if they take up at most a hundredth of a GPU's memory."""
+        if self.device.type != "cuda" or (pixels := self.dataset.stored.get("images")) is None:
+            return None
+        fits = pixels.nbytes <= torch.cuda.get_device_properties(self.device).total_memory / 100
+        return torch.tensor(pixels, device=self.device) if fits else None
+
     def plain(self, rows: Rows) -> Tensor:
+        if self._on_card is not None:
+            return self._on_card[send(rows, self.device)]
         return send(self.dataset.images(rows, self.workers), self.device)
 
     def targets(self, rows: Rows) -> Tensor:
@@ -82,6 +92,24 @@ class Batches:
         rows = np.concatenate(parts)
         domains = send(self.dataset.training_domains[rows], self.device)
         return Batch(*self.inputs(rows, step), domains, [len(part) for part in parts])
+
+    def in_blocks(self, sample: Callable[[int], list[Rows]]) -> Callable[[int], Batch] | None:
+        """From a step to its batch, which is cut from one that is made for `batches_at_once` steps.
+
+        None where each is made by itself, as it must be if its images are mixed or joined by others.
+        """
+        count, labelled = self.settings.batches_at_once, self.settings.spec.collate == "labelled"
+        if count == 1 or not labelled or getattr(self.augmentation, "mixes", False):
+            return None
+
+        @lru_cache(1)
+        def block(first: int) -> list[Batch]:
+            drawn = [sample(step) for step in range(first, first + count)]
+            whole = self.for_training([rows for parts in drawn for rows in parts], first)
+            cut = (each.chunk(count) for each in (whole.images, whole.targets, whole.domains))
+            return list(map(Batch, *cut, ([len(rows) for rows in parts] for parts in drawn)))
+
+        return lambda step: block(step - (step - 1) % count)[(step - 1) % count]
 
     @property
     def scoring_size(self) -> int:

@@ -103,6 +103,7 @@ class Trainer:
 
         before = self._model(load_file(earlier.init_checkpoint)) if earlier else None
         self.collate = self.make_collate(before)
+        self.blocks = self.batches.in_blocks(self.sample)
         torch.manual_seed(settings.seed)
         model = before or self._model()
         if method.pretrain_stage == "pretraining":  # All seeds share that stage, and each has its own head.
@@ -122,7 +123,7 @@ class Trainer:
             for weight in (weight for group in groups for weight in group["params"]):
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         # A graph skips Python, so it suits only the network and the objectives that we know.
-        known = small and not settings.compile and not method.custom_objective
+        known = small and not method.custom_objective
         plain = partial(_backward, self.objective, self.optimizer, self.scaler, self.precision)
         self.backward = Replay(plain, self.schedule.warmup) if known and self.device.type == "cuda" else plain
 
@@ -145,7 +146,7 @@ class Trainer:
         return model
 
     def batches_for(self, steps: range) -> Iterator[Batch]:
-        return self.batches.ahead(lambda step: self.collate(self.sample(step), step), steps)
+        return self.batches.ahead(self.blocks or (lambda step: self.collate(self.sample(step), step)), steps)
 
     def step(self, batch: Batch, step: int) -> torch.Tensor:
         devices.seed(self.device, int(np.random.default_rng([self.settings.seed, 4, step]).integers(2**62)))

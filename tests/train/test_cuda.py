@@ -4,6 +4,7 @@ import pytest
 import torch
 from small_runs import EACH_STAGE, losses, run, settings_for, small, trainer_for
 
+from tdlib.data import store
 from tdlib.run import prepare
 from tdlib.train import train
 from tdlib.train.loop import Trainer
@@ -11,6 +12,14 @@ from tdlib.train.objectives.erm import Erm
 from tdlib.train.replay import REPEATS
 
 pytestmark = pytest.mark.cuda
+
+
+def without_waiting(trainer, steps):
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        return losses(trainer, steps)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.mark.parametrize("precision", ["auto", "float16"])
@@ -21,12 +30,7 @@ def test_no_step_waits_for_the_device(method, name, precision):
     trainer = trainer_for(method, name, device="cuda", precision=precision, steps=20)
     trainer.backward = trainer.backward.backward  # Plain steps, since recording a graph waits.
     losses(trainer, 2)  # cuDNN times its algorithms in the first steps.
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        found = losses(trainer, 20)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert torch.stack(found).isfinite().all()
+    assert torch.stack(without_waiting(trainer, 20)).isfinite().all()
 
 
 @pytest.mark.parametrize("precision", ["auto", "float16"])
@@ -39,6 +43,27 @@ def test_replaying_a_graph_trains_as_plain_steps_do(method, name, precision, mon
     torch.testing.assert_close(losses(replayed, 40), losses(plain, 40))
     torch.testing.assert_close(replayed.objective.state_dict(), plain.objective.state_dict())
     assert (replayed.backward.repeats > REPEATS) == (replayed.settings.spec.sampler != "balanced")
+
+
+def test_a_compiled_network_is_replayed_too(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    replayed, plain = (trainer_for("erm", device="cuda", compile=True, steps=40) for _ in range(2))
+    plain.backward = plain.backward.backward
+    torch.testing.assert_close(losses(replayed, 40), losses(plain, 40))
+    torch.testing.assert_close(replayed.objective.state_dict(), plain.objective.state_dict())
+    assert replayed.backward.repeats > REPEATS
+
+
+@pytest.mark.parametrize("batches_at_once", [1, 3])
+def test_images_kept_on_the_card_are_the_datasets_and_no_replayed_step_waits(batches_at_once, tmp_path):
+    dataset = small("sim-land")
+    store.build(dataset, tmp_path, "images", 1)
+    settings = settings_for("haze", "sim-land", device="cuda", steps=40, batches_at_once=batches_at_once)
+    trainer, rows = Trainer(prepare(settings, dataset, store=tmp_path)), dataset.rows("train")[::-2]
+    assert (trainer.batches.plain(rows).cpu().numpy() == dataset.images(rows)).all()
+    assert trainer.batches._on_card.is_cuda
+    losses(trainer, REPEATS + 2)
+    assert torch.stack(without_waiting(trainer, 20)).isfinite().all()
 
 
 def test_a_users_objective_is_never_replayed():

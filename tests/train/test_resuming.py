@@ -28,6 +28,7 @@ class Killed(BaseException):
         ("copy_paste_same_y", {"optimizer": "sgd", "precision": "bfloat16"}),
         ("mixup", {"optimizer": "adamw", "schedule": "one_cycle"}),
         ("cdan", {}),
+        ("randaugment", {"batches_at_once": 3}),
         ("irm", {"warmup_steps": 5}),
         ("group_dro", {"group_lr": 0.5}),
         ("fish", {"warmup_steps": 2}),

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
-from small_runs import EACH_ONCE, SUITED, files, losses, run, settings_for, small, trainer_for
+from small_runs import EACH_ONCE, EACH_STAGE, SUITED, files, losses, run, settings_for, small, trainer_for
 from torchvision.transforms.v2 import functional
 
 from tdlib.errors import InputError
@@ -62,6 +62,29 @@ def test_augmentations_differ_between_epochs_and_not_with_the_workers(method, na
     assert all(each.equal(alone) for each in threaded)
     batches, rows, epoch = trainers[0].batches, [np.arange(24)], trainers[0].schedule.per_epoch
     assert not batches.for_training(rows, 1).images.equal(batches.for_training(rows, 1 + epoch).images)
+
+
+@pytest.mark.parametrize(("method", "name"), EACH_STAGE)
+def test_batches_made_at_once_differ_only_in_each_images_own_draw(method, name):
+    trainers = [trainer_for(method, name, batches_at_once=count) for count in (1, 3)]
+    singly, at_once = (list(each.batches_for(range(1, 8))) for each in trainers)
+    for one, other in zip(singly, at_once, strict=True):
+        assert one.targets.equal(other.targets) and one.domains.equal(other.domains)
+        assert (one.parts, one.images.shape) == (other.parts, other.images.shape)
+    same = all(one.images.equal(other.images) for one, other in zip(singly, at_once, strict=True))
+    whole_batches = method in ("mixup", "cutmix", "pretraining", "noisy_student")
+    assert same == (whole_batches or not METHODS[method].stochastic)
+
+
+def test_batches_made_at_once_keep_each_image_with_its_row_and_draw_anew():
+    trainer, dataset = trainer_for("flip", batches_at_once=4), small("sim-cameras")
+    mirrored = []
+    for step, batch in enumerate(trainer.batches_for(range(1, 41)), 1):
+        plain = torch.from_numpy(dataset.images(*trainer.sample(step)))
+        kept, flipped = ((batch.images == each).flatten(1).all(1) for each in (plain, plain.flip(-1)))
+        assert (kept ^ flipped).all()
+        mirrored.append(tuple(flipped.tolist()))
+    assert len(set(mirrored)) > 30 and np.mean(mirrored) == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize(("method", "name"), EACH_ONCE)
