@@ -4,11 +4,12 @@ about: >-
   0.13 of its start, as on FMoW. Every method has two trials, and the validation countries choose between them and among
   the ends of epochs. Haze is ours, and in neither paper.
 seeds: 5
-epochs: 20  # Provisional: it has not been chosen on validation. The decays and the equal steps follow from it.
+epochs: 640  # The cap, which cost sets. The decay and the equal steps follow from it.
 batch_size: 64
+batches_at_once: 32
 lr: 1e-3
 schedule: constant
-lr_decay: 0.903
+lr_decay: 0.99682
 precision: bfloat16
 each_epoch: true
 within_epoch: val
@@ -20,8 +21,8 @@ methods:
     variants:
       batch 64: {validate_every: 54}  # Four times an epoch.
       + higher lr: {batch_size: 20, lr: 3e-3}
-      # As many steps as "+ higher lr" takes, and the same decay by the end.
-      batch 64, equal steps: {steps: 13780, lr_decay: 0.9685}
+      # As many steps as "+ higher lr" takes. It validates, and its rate decays, after the same steps too.
+      batch 64, equal steps: {steps: 440960, each_epoch: false, evaluations: 640, decay_at: validation, select: "val:worst_region_accuracy"}
   haze: {search: {sigma: [0.15, 0.3]}}
   colour_jitter: {search: {strength: [0.2, 0.4]}}
   flip: {search: *decay}
