@@ -103,7 +103,6 @@ class Trainer:
 
         before = self._model(load_file(earlier.init_checkpoint)) if earlier else None
         self.collate = self.make_collate(before)
-        self.blocks = self.batches.in_blocks(self.sample)
         torch.manual_seed(settings.seed)
         model = before or self._model()
         if method.pretrain_stage == "pretraining":  # All seeds share that stage, and each has its own head.
@@ -126,6 +125,7 @@ class Trainer:
         known = small and not method.custom_objective
         plain = partial(_backward, self.objective, self.optimizer, self.scaler, self.precision)
         self.backward = Replay(plain, self.schedule.warmup) if known and self.device.type == "cuda" else plain
+        self.blocks = self.batches.in_blocks(self.sample)
 
     def make_collate(self, before: Model | None) -> collate.Collate:
         return getattr(collate, self.settings.spec.collate)(self.batches, before, self.precision)

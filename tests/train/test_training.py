@@ -213,3 +213,19 @@ def test_a_trainer_frees_its_model_without_waiting_for_the_garbage_collector():
         assert model() is None
     finally:
         gc.enable()
+
+
+def test_an_augmentations_own_random_weights_follow_the_seed_when_batches_are_made_at_once():
+    class Tint(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("tint", torch.randint(256, (3, 1, 1), dtype=torch.uint8))
+
+        def forward(self, images):
+            return images ^ self.tint
+
+    prepared, firsts = prepare(settings_for("erm", batches_at_once=2), small("sim-cameras"), Tint), []
+    for before in (1, 2):
+        torch.manual_seed(before)
+        firsts.append(next(Trainer(prepared).batches_for(range(1, 2))).images)
+    assert firsts[0].equal(firsts[1])
