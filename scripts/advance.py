@@ -2,24 +2,57 @@
 
     python scripts/advance.py real-cells --data DIR
 
-It works in outputs/unfinished/STUDY, and brings the study's records up to date after every round of `--jobs`
-runs. Commit them at any time. Unlike `tdlib replicate`, it does not train a run again that the records hold
-and whose folder is gone. When no run is left, `scripts/publish.py` takes the folder.
+It works in outputs/unfinished/STUDY, and brings the study's records up to date whenever a run ends. Commit
+them at any time. Unlike `tdlib replicate`, it does not train a run again that the records hold and whose
+folder is gone. When no run is left, `scripts/publish.py` takes the folder.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
 import box_source
 
 from tdlib.report.records import collect
+from tdlib.study.execution import build_stores, outcomes, say
+from tdlib.study.jobs import Queue
 from tdlib.study.params import read_study
 from tdlib.study.plan import Plan, Task
 from tdlib.study.replicate import Replication
 
 UNFINISHED = Path(__file__).parents[1] / "outputs" / "unfinished"
+
+
+class FewAtOnce(Queue):
+    """Hands out only what can start now, so that the rest can be planned anew whenever a run ends."""
+
+    def __init__(self, jobs: int) -> None:
+        super().__init__([])
+        self.jobs = jobs
+        self.planned: dict[str, Task] = {}
+
+    def replan(self, tasks: list[Task]) -> None:
+        """First comes what builds on weights that are here, since git does not carry those."""
+        self.planned |= {task.name: task for task in tasks}
+        self.waiting = sorted(
+            (task for task in tasks if task.name not in self.running),
+            key=lambda task: (task.provisional, not any(stage.done for stage in task.stages)),
+        )
+
+    def take_ready(self) -> list[Task]:
+        ready = []
+        for task in (task for task in self.waiting if not task.provisional and len(self.running) < self.jobs):
+            if all(_trains(task).isdisjoint(_trains(self.planned[name])) for name in self.running):
+                self.running.add(task.name)
+                ready.append(task)
+        self.waiting = [task for task in self.waiting if task.name not in self.running]
+        return ready
+
+
+def _trains(task: Task) -> set[str]:
+    return {task.name, *(stage.name for stage in task.stages if not stage.done)}
 
 
 class RunByRun(Replication):
@@ -32,25 +65,25 @@ class RunByRun(Replication):
             task for task in tasks if task.role == "trial" or task.provisional or task.name not in recorded
         ]
 
-    def advance(self) -> Iterator[Task]:
-        """Yields each task once its results are in the records."""
-        with self._alone(self.plan.tasks()):
-            while left := self.left():
-                ready = self._round([task for task in left if not task.provisional])
-                failed = self._execute(ready, f"{len(left)} left")
+    def advance(self) -> Generator[Task, None, None]:
+        """Yields each task once its results are in the records. After a failure, no other run starts."""
+        plan, queue, broken = self.plan, FewAtOnce(self.jobs or 1), list[str]()
+        with self._alone(plan.tasks()), closing(outcomes(queue, plan, queue.jobs)) as endings:
+            queue.replan(self.left())
+            if not queue.waiting:
+                return
+            build_stores(queue.waiting, plan)
+            for ended in map(dict, filter(None, endings)):
+                tasks = [queue.planned[name] for name in ended]
+                for name, failure in ended.items():
+                    say(name + (f" FAILED: {failure}" if failure else ""))
+                broken += [task.name for task in tasks if ended[task.name] and not task.run.diverged]
+                plan.refuse_changed_data()
                 self._record()
-                if broken := [task.name for task in failed if not task.run.diverged]:
-                    raise SystemExit(f"Failed: {', '.join(broken)}")
-                yield from ready
-
-    def _round(self, tasks: list[Task]) -> list[Task]:
-        """First comes what builds on weights that are here, since git does not carry those.
-
-        A run that was a winning trial lacks only its notebook, so it takes nobody's place.
-        """
-        untrained = [task for task in tasks if not task.run.finished]
-        untrained.sort(key=lambda task: not any(stage.done for stage in task.stages))
-        return untrained[: self.jobs or 1] + [task for task in tasks if task.run.finished]
+                queue.replan([] if broken else self.left())
+                yield from (task for task in tasks if task.name not in broken)
+        if broken:
+            raise SystemExit(f"Failed: {', '.join(broken)}")
 
     def _record(self) -> None:
         plan = self.plan
@@ -69,13 +102,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="How many runs train at once.")
     parser.add_argument(
-        "--runs", type=int, help="Stop once this many have ended. With 0, count what is left."
+        "--runs", type=int, help="Stop once this many have ended; others resume later. 0 counts what is left."
     )
     given = parser.parse_args()
     study = read_study(given.study)
     replication = RunByRun(Plan(study, UNFINISHED / study.name, given.data), given.jobs)
-    for _ in islice(replication.advance(), given.runs):
-        pass
+    with closing(replication.advance()) as ended:
+        for _ in islice(ended, given.runs):
+            pass
     print(f"{len(replication.left())} trials and runs are left.")
 
 

@@ -101,10 +101,10 @@ def execute(tasks: Sequence[Task], plan: Plan, jobs: int | None, on_slurm: bool,
         return []
     failed, total, layout = [], len(left), "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with (
-        closing(_outcomes(list(left.values()), plan, jobs, on_slurm)) as outcomes,
+        closing(outcomes(Queue(list(left.values())), plan, jobs, on_slurm)) as endings,
         tqdm(total=total, bar_format=layout, smoothing=0, disable=None) as bar,
     ):
-        for ended in outcomes:
+        for ended in endings:
             for name, failure in ended:
                 task = left.pop(name)
                 if failure:
@@ -118,20 +118,21 @@ def execute(tasks: Sequence[Task], plan: Plan, jobs: int | None, on_slurm: bool,
     return failed
 
 
-def _outcomes(
-    tasks: list[Task], plan: Plan, jobs: int | None, on_slurm: bool
+def outcomes(
+    queue: Queue, plan: Plan, jobs: int | None, on_slurm: bool = False
 ) -> Generator[list[Outcome], None, None]:
-    """Again and again, the runs that have just ended."""
+    """Again and again, the runs that have just ended. Meanwhile the caller may change what waits."""
     if not plan.notebooks:
-        yield from ([(task.name, _train_inline(task, plan))] for task in tasks)
+        while queue.waiting:
+            task = queue.waiting.pop(0)
+            yield [(task.name, _train_inline(task, plan))]
         return
     from tdlib.study.kernels import Kernels
     from tdlib.study.slurm import Cluster
 
-    logs = plan.folder.path.absolute() / "slurm"
+    logs, tasks = plan.folder.path.absolute() / "slurm", queue.waiting
     executor = Cluster(plan.study.file.slurm, logs, jobs) if on_slurm else Kernels(slots_for(tasks, jobs))
     with closing(executor):
-        queue = Queue(tasks)
         while queue.waiting or queue.running:
             if ready := queue.take_ready():
                 executor.submit([_job(task, plan) for task in ready])

@@ -8,7 +8,7 @@ import box_source
 import pandas as pd
 import publish
 import pytest
-from advance import UNFINISHED, RunByRun
+from advance import UNFINISHED, FewAtOnce, RunByRun
 from sklearn.metrics import f1_score
 
 from tdlib.folder import StudyFolder
@@ -16,6 +16,7 @@ from tdlib.study import destination
 from tdlib.study.params import read_study
 from tdlib.study.plan import Plan
 from tdlib.study.replicate import Replication
+from tdlib.train import train
 from tdlib.train.schedule import Schedule
 
 ROOT = Path(__file__).parents[2]
@@ -30,18 +31,58 @@ def records(folder):
     return results.sort_values(["method", "seed", "selected_by", "split", "metric"], ignore_index=True)
 
 
-@pytest.mark.parametrize("jobs", [1, 3])
 @pytest.mark.usefixtures("slices", "no_page")
-def test_losing_the_runs_after_every_round_gives_the_unbroken_study(tmp_path, jobs):
+def test_losing_each_run_as_it_ends_gives_the_unbroken_study(tmp_path):
     Replication(Plan(read_study(STUDY), tmp_path / "whole", notebooks=False)).replicate()
     trained = []
-    while next(RunByRun(Plan(read_study(STUDY), tmp_path / "moved", notebooks=False), jobs).advance(), None):
-        trained += (this_round := [run.parent.name for run in tmp_path.glob("moved/runs/*/run.json")])
-        assert 1 <= len(this_round) <= jobs
+    while next(RunByRun(Plan(read_study(STUDY), tmp_path / "moved", notebooks=False)).advance(), None):
+        (run,) = tmp_path.glob("moved/runs/*/run.json")
+        trained.append(run.parent.name)
         shutil.rmtree(tmp_path / "moved" / "runs")
     pd.testing.assert_frame_equal(records(tmp_path / "moved"), records(tmp_path / "whole"))
     assert len(set(trained)) == 5 and len(trained) <= 6  # A winning trial that was lost trains again.
-    assert len(this_round) > 1 or jobs == 1
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_page")
+def test_several_notebooks_at_once_record_every_run_and_train_none_twice(tmp_path):
+    replication = RunByRun(
+        Plan(read_study(STUDY | {"methods": {"erm": STUDY["methods"]["erm"]}}), tmp_path), 2
+    )
+    ended = list(replication.advance())
+    assert len(ended) == len({task.name for task in ended}) == 3
+    assert all(task.run.notebook_path.exists() for task in ended)
+    assert set(records(tmp_path).seed) == {0, 1} and set(replication.folder.trials.status) == {"finished"}
+    assert not replication.left() and not list(replication.advance())
+
+
+@pytest.mark.usefixtures("slices")
+def test_a_free_job_gets_the_first_run_that_waits_for_no_trial_and_no_teacher(tmp_path):
+    def started():
+        return [(task.settings.method, task.role, task.settings.seed) for task in queue.take_ready()]
+
+    students = {"variants": {"default": None, "gentler": {"teacher": "erm", "k": 1}}, "teacher": "erm"}
+    methods = {"noisy_student": students, "flip": STUDY["methods"]["erm"]}
+    plan = Plan(read_study(STUDY | {"seeds": 1, "methods": methods}), tmp_path, notebooks=False)
+    queue = FewAtOnce(2)
+    queue.replan(tasks := RunByRun(plan).left())
+    assert started() == [("noisy_student", "run", 0), ("flip", "trial", 0)] and not started()
+    queue.jobs = 9
+    assert started() == [("flip", "trial", 0)]
+    teacher = tasks[0].stages[0]
+    train(teacher.settings, teacher.prepared.dataset, tmp_path / "runs")
+    assert started() == [("noisy_student", "run", 0)] and not started()
+
+
+@pytest.mark.usefixtures("slices", "no_page")
+def test_a_run_that_fails_stops_the_study_and_keeps_the_records_so_far(tmp_path, monkeypatch):
+    study = read_study(STUDY | {"seeds": 1, "methods": ["erm", "flip", "cutout"]})
+    ended = RunByRun(Plan(study, tmp_path, notebooks=False)).advance()
+    assert next(ended).settings.method == "erm"
+    monkeypatch.setattr(Schedule, "rate", lambda *_: 1 / 0)
+    with pytest.raises(SystemExit, match=r"^Failed: sim-hospitals-flip-[\w-]+$"):
+        next(ended)
+    assert set(records(tmp_path).method) == {"erm"} and not list(tmp_path.glob("runs/*cutout*"))
 
 
 @pytest.mark.usefixtures("slices", "no_page")
