@@ -125,7 +125,7 @@ class Trainer:
         known = small and not method.custom_objective
         plain = partial(_backward, self.objective, self.optimizer, self.scaler, self.precision)
         self.backward = Replay(plain, self.schedule.warmup) if known and self.device.type == "cuda" else plain
-        self.blocks = self.batches.in_blocks(self.sample)
+        self.blocks = self.batches.in_blocks(self.sample)  # After the seed, as it builds an augmentation.
 
     def make_collate(self, before: Model | None) -> collate.Collate:
         return getattr(collate, self.settings.spec.collate)(self.batches, before, self.precision)
