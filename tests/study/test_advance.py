@@ -8,6 +8,7 @@ import box_source
 import pandas as pd
 import publish
 import pytest
+import retrained
 from advance import UNFINISHED, FewAtOnce, RunByRun
 from sklearn.metrics import f1_score
 
@@ -113,12 +114,20 @@ def test_a_teacher_that_trains_again_on_other_hardware_changes_no_record(tmp_pat
     shutil.rmtree(tmp_path / "runs")
 
     monkeypatch.setattr(Schedule, "rate", lambda *_: 0)
+    monkeypatch.setattr("tdlib.devices.describe", lambda _: "another")
     (student,) = RunByRun(Plan(read_study(study), tmp_path, notebooks=False)).advance()
     teacher = student.stages[0].run
     losses = first.folder.read_record("curves").query("metric == 'loss'").set_index("run").value
     assert abs(teacher.log.query("metric == 'loss'").value.item() - losses[teacher.folder.name]) > 1e-3
     pd.testing.assert_frame_equal(first.folder.trials, trials)
     pd.testing.assert_frame_equal(records(tmp_path).query("method == 'erm'"), results)
+
+    (pair,) = retrained.pairs(first.folder).query("split == 'val'").itertuples()
+    at_the_end = f"step == 20 and split == 'val' and metric == '{pair.metric}'"
+    assert (pair.run, pair.device_again) == (teacher.folder.name, "another")
+    assert pair.value_again == pytest.approx(teacher.log.query(at_the_end).value.item(), abs=1e-6)
+    before = results.query(f"variant == 'untuned' and selected_by == 'last' and {at_the_end}")
+    assert pair.value == pytest.approx(before.value.item(), abs=1e-6) and pair.value != pair.value_again
 
 
 @pytest.mark.slow
